@@ -1,0 +1,202 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+const defaultTimeout = 10 * time.Second
+
+// Options configure a [Discoverer]. The zero value describes this host.
+type Options struct {
+	// Root stands for / when reading /sys, /proc and other files. Tools are
+	// still looked up on PATH.
+	Root string
+	// Env holds PATH and the visibility variables as KEY=value, and is given to
+	// the tools. Nil means this process's environment.
+	Env []string
+	// Timeout is how long each source may take in one call. The default is 10 s,
+	// as a driver that is not in persistence mode takes seconds to wake.
+	Timeout time.Duration
+}
+
+// A Discoverer reads one host. It is safe for concurrent use, and does nothing
+// between calls.
+type Discoverer struct {
+	host   *host
+	chains [][]*guard // most trusted first; within a chain, each stands in for the one before
+
+	mu     sync.Mutex
+	usable []device // as of the last SystemInfo; replaced, never changed
+	taken  bool     // whether there has been one
+}
+
+// New returns a Discoverer. It reads nothing yet.
+func New(opts Options) *Discoverer {
+	if opts.Env == nil {
+		opts.Env = os.Environ()
+	}
+	if opts.Timeout <= 0 {
+		opts.Timeout = defaultTimeout
+	}
+	h := &host{root: opts.Root, env: slices.Clone(opts.Env)}
+	return newDiscoverer(h, opts.Timeout, [][]source{
+		{nvidiaSMI{h}},
+	})
+}
+
+func newDiscoverer(h *host, limit time.Duration, chains [][]source) *Discoverer {
+	d := &Discoverer{host: h, chains: make([][]*guard, len(chains))}
+	for i, chain := range chains {
+		for _, s := range chain {
+			d.chains[i] = append(d.chains[i], newGuard(s, limit))
+		}
+	}
+	return d
+}
+
+// SystemInfo asks every source, side by side, and returns what they found. A
+// source that fails or runs out of time adds to Errors and costs nothing else.
+func (d *Discoverer) SystemInfo(ctx context.Context) SystemInfo {
+	found := make([]inventory, len(d.chains))
+	errs := make([]error, len(d.chains))
+	var wg sync.WaitGroup
+	for i, chain := range d.chains {
+		wg.Go(func() { found[i], errs[i] = scanChain(ctx, chain) })
+	}
+	cpu, err := d.GetCPUDetails(ctx)
+	wg.Wait()
+
+	info := SystemInfo{GPUs: GpuInfoList{}, Unsupported: []UnsupportedGpuInfo{}, CPU: cpu}
+	info.Errors = errorTexts(append(errs, err)...)
+	for _, inv := range found {
+		info.OpenCL = append(info.OpenCL, inv.platforms...)
+	}
+	var usable []device
+	for _, dev := range d.host.assess(merge(found), cpu.Memory) {
+		if dev.reason != "" {
+			info.Unsupported = append(info.Unsupported, UnsupportedGpuInfo{dev.info(), dev.reason})
+			continue
+		}
+		usable = append(usable, dev)
+		info.GPUs = append(info.GPUs, dev.info())
+	}
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.usable, d.taken = usable, true
+	return info
+}
+
+// devices returns the usable devices, taking stock first if nobody has.
+func (d *Discoverer) devices(ctx context.Context) ([]device, error) {
+	d.mu.Lock()
+	usable, taken := d.usable, d.taken
+	d.mu.Unlock()
+	if taken {
+		return usable, nil
+	}
+	var errs []error
+	for _, text := range d.SystemInfo(ctx).Errors {
+		errs = append(errs, errors.New(text))
+	}
+	usable, _ = d.devices(ctx)
+	return usable, errors.Join(errs...)
+}
+
+// Close waits for calls in progress and releases NVML. It returns an error if a
+// call is stuck in a driver for longer than the time limit.
+func (d *Discoverer) Close() error {
+	var errs []error
+	for _, g := range slices.Concat(d.chains...) {
+		_, err := call(context.Background(), g, func(context.Context) (struct{}, error) {
+			if c, ok := g.source.(io.Closer); ok {
+				return struct{}{}, c.Close()
+			}
+			return struct{}{}, nil
+		})
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// errorTexts flattens joined errors into their distinct messages.
+func errorTexts(errs ...error) []string {
+	texts := []string{}
+	for _, err := range flatten(errs...) {
+		if !slices.Contains(texts, err.Error()) {
+			texts = append(texts, err.Error())
+		}
+	}
+	return texts
+}
+
+func flatten(errs ...error) (flat []error) {
+	for _, err := range errs {
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			flat = append(flat, flatten(joined.Unwrap()...)...)
+		} else if err != nil {
+			flat = append(flat, err)
+		}
+	}
+	return flat
+}
+
+// RefreshFreeMemory returns the GPUs of the last SystemInfo, in the same order,
+// with their free memory read anew. A device that could not be read is still in
+// the list, with unknown FreeMemory, and the error says why. One for which no
+// source has ever had a figure is unknown without an error.
+func (d *Discoverer) RefreshFreeMemory(ctx context.Context) (GpuInfoList, error) {
+	devices, err := d.devices(ctx)
+	list := make(GpuInfoList, len(devices))
+	bySource := make(map[*guard][]int)
+	var unified []int
+	for i, dev := range devices {
+		list[i] = dev.info()
+		list[i].FreeMemory = Size{}
+		if dev.unified {
+			unified = append(unified, i)
+		} else if dev.reader != nil {
+			bySource[dev.reader] = append(bySource[dev.reader], i)
+		}
+	}
+	errs := make(chan error, len(bySource))
+	for g, members := range bySource {
+		go func() { errs <- refreshFrom(ctx, g, devices, members, list) }()
+	}
+	for range bySource {
+		err = errors.Join(err, <-errs)
+	}
+	if len(unified) > 0 {
+		mem, memErr := d.HostMemory(ctx)
+		err = errors.Join(err, memErr)
+		for _, i := range unified {
+			list[i].FreeMemory = mem.Available.atMost(list[i].TotalMemory)
+		}
+	}
+	return list, err
+}
+
+// refreshFrom sets the free memory of those entries of list that g reads.
+func refreshFrom(ctx context.Context, g *guard, devices []device, members []int, list GpuInfoList) error {
+	own := make([]device, len(members))
+	for j, i := range members {
+		own[j] = devices[i]
+	}
+	free, err := call(ctx, g, func(ctx context.Context) (map[string]Size, error) { return g.readFree(ctx, own) })
+	for _, i := range members {
+		dev := &devices[i]
+		list[i].FreeMemory = free[dev.key]
+		if !list[i].FreeMemory.Known() && dev.FreeMemory.Known() {
+			err = cmp.Or(err, fmt.Errorf("%s: no free memory figure for %s", g.name(), dev.ID))
+		}
+	}
+	return err
+}
