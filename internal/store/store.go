@@ -1,0 +1,31 @@
+// Package store keeps what Berth must remember across restarts.
+package store
+
+import (
+	"context"
+	"errors"
+)
+
+// Store is a set of named buckets of keys and values. It is safe for concurrent use.
+// Package storetest holds every implementation to the same behaviour.
+type Store interface {
+	// List returns a copy of a bucket, which is empty if it was never written.
+	List(ctx context.Context, bucket string) (map[string][]byte, error)
+	// Apply makes all of the changes, in order, or none. They are durable when it returns.
+	Apply(ctx context.Context, changes ...Change) error
+	Close() error
+}
+
+// Change sets or deletes one key.
+type Change struct {
+	Bucket, Key string
+	Value       []byte // nil deletes
+}
+
+// Check reports a change that no Store takes.
+func (c Change) Check() error {
+	if c.Bucket == "" || c.Key == "" {
+		return errors.New("a change needs both a bucket and a key")
+	}
+	return nil
+}
