@@ -3,6 +3,7 @@ module github.com/berth-gateway/berth
 go 1.26.0
 
 require (
+	github.com/google/go-cmp v0.7.0
 	github.com/shirou/gopsutil/v4 v4.26.10
 	github.com/spf13/cobra v1.10.2
 	go.etcd.io/bbolt v1.5.0
