@@ -1,4 +1,9 @@
 // Package config turns a file, the environment and flags into one validated struct.
+//
+// A field's key is its name in snake_case, and its type says how it is written: an
+// int64 is a size such as 8GiB, and a time.Duration is like 30s. The tag `key` gives
+// another name, or "-" for none; the tag `as` marks a path, a command, a share,
+// or a list that may be written as one string of words or of names with commas.
 package config
 
 import (
@@ -8,21 +13,32 @@ import (
 
 // Config is everything that `berth serve` can be told.
 type Config struct {
+	File       string `key:"-"` // the file that was read, if any
 	Listen     Listen
-	Repository []string // local folders, or URLs such as s3:// that only Triton reads
-	State      string
+	Repository []string `as:"path"` // local folders, or URLs such as s3:// that only Triton reads
+	State      string   `as:"path"` // a folder, or an etcd:// URL
 	Timeouts   Timeouts
 	Triton     Triton
 	CPU        CPU
 	Scheduler  Scheduler
 	Servers    []Server // empty: Berth starts one Triton per device
 	Models     []Model
+	Log        Log
+	Tracing    Tracing
+
+	Auth           Auth
+	AllowOverrides bool // clients' loads may carry a config and files
+	Aliases        []Alias
+	Limits         Limits
 }
 
 // Listen holds the addresses that clients connect to.
 type Listen struct {
-	HTTP string
-	GRPC string
+	HTTP     string
+	GRPC     string
+	Metrics  string      // a port for /metrics alone; "" is off
+	TLSFiles ListenTLS   `key:"tls"`
+	TLS      *tls.Config `key:"-"` // follows TLSFiles as they change; nil for plain text
 }
 
 // Timeouts bound the slow steps of a model's life.
@@ -35,8 +51,8 @@ type Timeouts struct {
 
 // Triton describes the managed servers.
 type Triton struct {
-	Path    string
-	Args    []string
+	Path    string   `as:"command"`
+	Args    []string `as:"words"`
 	Env     []string
 	Vendors []Vendor
 }
@@ -44,7 +60,7 @@ type Triton struct {
 // Vendor names the server command for devices that stock Triton cannot drive.
 type Vendor struct {
 	Name string // as `berth devices` prints it
-	Path string
+	Path string `as:"command"`
 }
 
 // CPU cuts host RAM into devices. With both fields zero, RAM is one device, and
@@ -64,7 +80,7 @@ type Scheduler struct {
 	ScaleUpAfter   time.Duration // how long requests queue before a replica is added
 	ScaleDownAfter time.Duration // how long a replica is spare before it is removed
 	MaxWaiters     int           // requests that may wait for one model's load
-	Record         string        // a folder to write a trace for `berth replay` to
+	Record         string        `as:"path"` // a folder to write a trace for `berth replay` to
 }
 
 // The placement strategies.
@@ -75,13 +91,14 @@ const (
 
 // Server is an attached Triton. It has either Devices or Memory.
 type Server struct {
-	Name    string
-	HTTP    string // host:port
-	GRPC    string
-	Metrics string      // optional
-	TLS     *tls.Config // nil for plain text
-	Devices []string    // LocalDevices, or GPU UUIDs in the server's CUDA order
-	Memory  int64
+	Name     string
+	HTTP     string // host:port
+	GRPC     string
+	Metrics  string      // optional
+	TLSFiles *ServerTLS  `key:"tls"`
+	TLS      *tls.Config `key:"-"`    // follows TLSFiles as they change; nil for plain text
+	Devices  []string    `as:"names"` // LocalDevices, or GPU UUIDs in the server's CUDA order
+	Memory   int64
 }
 
 // LocalDevices, alone in Server.Devices, stands for this host's GPUs in PCI order.
@@ -92,12 +109,24 @@ type Model struct {
 	Name        string
 	Memory      int64
 	Pinned      bool
-	Priority    int
+	Priority    int `as:"signed"`
 	MinReplicas int
 	MaxReplicas int
 	IdleTTL     time.Duration
-	Needs       []string
+	Needs       []string `as:"names"`
 	Timeouts    Timeouts
+}
+
+// Log says what is logged, and how.
+type Log struct {
+	Level  string // debug, info, warn or error
+	Format string // auto, text or json; auto is text on a terminal
+	Access bool   // one line per request
+}
+
+// Tracing says where OpenTelemetry spans go.
+type Tracing struct {
+	Endpoint string // an OTLP collector; "" is off
 }
 
 // Default returns the settings that hold where nothing else is said.
@@ -114,5 +143,7 @@ func Default() Config {
 			ScaleDownAfter: 30 * time.Second,
 			MaxWaiters:     2048,
 		},
+		Log:    Log{Level: "info", Format: "auto"},
+		Limits: defaultLimits(),
 	}
 }
