@@ -1,0 +1,138 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/berth-gateway/berth/discover"
+	"github.com/berth-gateway/berth/internal/api"
+	"github.com/berth-gateway/berth/internal/units"
+)
+
+// Place plans one more replica of the request's model. It leaves the snapshot as it was.
+func Place(s Snapshot, req Request) api.Plan {
+	plan := placeWhole(s, req)
+	if len(req.Parts) > 1 && (plan.Outcome == api.TooLarge || plan.Outcome == api.NoRoom) {
+		if split, ok := placeSplit(s, req); ok {
+			return split
+		}
+	}
+	return plan
+}
+
+// placeWhole puts all missing parts on one device.
+func placeWhole(s Snapshot, req Request) api.Plan {
+	plan := api.Plan{
+		Model: req.Parts[len(req.Parts)-1].Model, Time: s.Now,
+		Load: []api.Placement{}, Evict: []api.Eviction{}, Devices: make([]api.Candidate, 0, len(s.Devices)),
+	}
+	if len(s.Devices) == 0 {
+		plan.Outcome, plan.Summary = api.NoDevice, "there is no device"
+		return plan
+	}
+
+	offers := gather(s, req)
+	best := &offers[0]
+	for i := range offers {
+		// Among equals, spreading keeps the first by room and packing the last.
+		if o := &offers[i]; o.beats(best) || (req.Pack && !best.beats(o)) {
+			best = o
+		}
+	}
+	for i := range offers {
+		o := &offers[i]
+		plan.Devices = append(plan.Devices, api.Candidate{
+			Device: o.device.ID, RoomBytes: max(o.device.Room, 0), Chosen: o == best && o.verdict <= later, Reason: o.reason(best),
+		})
+	}
+	plan.NeededBytes = best.need
+	if best.verdict <= later {
+		plan.Device, plan.Server = best.device.ID, best.device.Server
+		plan.Load, plan.Evict = best.loads, evictions(best.victims)
+	}
+	plan.Outcome, plan.Summary = conclude(best, plan)
+	return plan
+}
+
+// gather asks every device, most room first. It looks for victims only if none fits.
+func gather(s Snapshot, req Request) []offer {
+	present := partsPresent(s, req)
+	offers := make([]offer, 0, len(s.Devices))
+	for _, d := range byRoom(s.Devices) {
+		offers = append(offers, consider(d, req, func(model string) bool { return present[[2]string{d.Server, model}] }))
+	}
+	if !slices.ContainsFunc(offers, func(o offer) bool { return o.verdict == fits }) {
+		for i := range offers {
+			if offers[i].verdict == full {
+				offers[i].makeRoom(req, s.Now)
+			}
+		}
+	}
+	return offers
+}
+
+// byRoom sorts the devices ByFreeMemory on their room, most first.
+func byRoom(devices []Device) []*Device {
+	list := make([]discover.GpuInfo, len(devices))
+	index := make(map[string]*Device, len(devices))
+	for i := range devices {
+		d := &devices[i]
+		list[i], index[d.ID] = discover.GpuInfo{ID: d.ID, FreeMemory: discover.KnownSize(d.Room)}, d
+	}
+	sort.Stable(sort.Reverse(discover.ByFreeMemory(list)))
+
+	sorted := make([]*Device, len(list))
+	for i := range list {
+		sorted[i] = index[list[i].ID]
+	}
+	return sorted
+}
+
+// partsPresent is the set of (server, model) among the request's parts.
+func partsPresent(s Snapshot, req Request) map[[2]string]bool {
+	present := map[[2]string]bool{}
+	for _, part := range req.Parts[:len(req.Parts)-1] {
+		for i := range s.Devices {
+			d := &s.Devices[i]
+			if slices.ContainsFunc(d.Replicas, func(r Replica) bool { return r.Model == part.Model }) {
+				present[[2]string{d.Server, part.Model}] = true
+			}
+		}
+	}
+	return present
+}
+
+func conclude(best *offer, plan api.Plan) (api.Outcome, string) {
+	d := best.device
+	need := fmt.Sprintf("%s (%s)", units.Bytes(best.need), best.loads[len(best.loads)-1].Source)
+	room := units.Bytes(max(d.Room, 0))
+	switch best.verdict {
+	case fits, evicts, squeezes:
+		if len(plan.Evict) == 0 {
+			return api.Place, fmt.Sprintf("load %s on %s, which has %s of room", need, d.ID, room)
+		}
+		return api.Place, fmt.Sprintf("evict %s from %s, which has %s of room, and load %s", names(plan.Evict), d.ID, room, need)
+	case later:
+		return api.Wait, fmt.Sprintf("it needs %s; %s has %s free until %s can be evicted", need, d.ID, room, names(plan.Evict))
+	case paused:
+		return api.Wait, fmt.Sprintf("it needs %s; %s has %s free, but %s", need, d.ID, room, best.veto.Reason)
+	case full:
+		return api.NoRoom, fmt.Sprintf("it needs %s, but the best device, %s, has %s free, and %s if all that may be evicted left",
+			need, d.ID, room, units.Bytes(max(best.reach, 0)))
+	case small:
+		return api.TooLarge, fmt.Sprintf("it needs %s, but the largest device, %s, holds at most %s and has %s free",
+			need, d.ID, units.Bytes(d.Capacity), room)
+	default:
+		return api.NoDevice, fmt.Sprintf("no device can take it (%s: %s)", d.ID, best.veto.Reason)
+	}
+}
+
+func names(list []api.Eviction) string {
+	models := make([]string, len(list))
+	for i, e := range list {
+		models[i] = e.Model
+	}
+	return strings.Join(models, ", ")
+}
