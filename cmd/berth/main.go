@@ -30,6 +30,8 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand()
+	root.AddCommand(
+		runtimeCommand(),
+	)
 	return root
 }

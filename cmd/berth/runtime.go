@@ -1,0 +1,90 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-gateway/berth/internal/embedded"
+	"github.com/berth-gateway/berth/internal/launch"
+)
+
+func runtimeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "runtime",
+		Short: "Manage the embedded Triton",
+		Long: `The embedded Triton is NVIDIA's own build from PyPI, for Python and ONNX models.
+It lives in the user's cache folder, or in $BERTH_RUNTIME_DIR.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.PersistentFlags().Bool("json", false, "print JSON")
+	cmd.AddCommand(runtimeInstallCommand(), runtimePathCommand())
+	return cmd
+}
+
+func runtimeInstallCommand() *cobra.Command {
+	var options embedded.Options
+	var ifMissing bool
+	cmd := &cobra.Command{
+		Use:   "install",
+		Short: "Install NVIDIA's Triton from PyPI, and check that a model answers",
+		Long: `Install NVIDIA's Triton from PyPI into a private Python environment, check that a
+model answers on it, and print its path. It is safe to interrupt and to run again.`,
+		Example: `  berth runtime install --with pillow --with "transformers<5"`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if ifMissing {
+				if triton, err := embedded.Find(""); err == nil {
+					return printTriton(cmd, triton)
+				}
+			}
+			if options.Dir, err = embedded.Dir(); err != nil {
+				return err
+			}
+			options.Progress = cmd.ErrOrStderr()
+			triton, err := embedded.Install(cmd.Context(), options)
+			if err != nil {
+				return err
+			}
+			return printTriton(cmd, triton)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&options.With, "with", nil, "add a `package` that your Python models import; may repeat, and is remembered")
+	flags.StringVar(&options.Python, "python", "", "build on this `interpreter` (3.10 to 3.12) instead of looking for one")
+	flags.BoolVar(&options.Fresh, "fresh", false, "rebuild, and forget the packages added earlier")
+	flags.BoolVar(&ifMissing, "if-missing", false, "do nothing if serve would find a Triton")
+	cmd.MarkFlagsMutuallyExclusive("if-missing", "with")
+	cmd.MarkFlagsMutuallyExclusive("if-missing", "fresh")
+	return cmd
+}
+
+func runtimePathCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "path",
+		Short:   "Print the path of the embedded tritonserver",
+		Example: `  "$(berth runtime path)" --model-repository=models`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dir, err := embedded.Dir()
+			if err != nil {
+				return err
+			}
+			triton, err := embedded.Open(dir)
+			if err != nil {
+				return err
+			}
+			return printTriton(cmd, triton)
+		},
+	}
+}
+
+func printTriton(cmd *cobra.Command, triton launch.Command) error {
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]any{"path": triton.Path, "backends": triton.Backends})
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), triton.Path)
+	return err
+}

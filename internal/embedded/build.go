@@ -1,0 +1,79 @@
+package embedded
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+//go:embed scripts/check_cuda.py
+var checkCUDA string
+
+func (in installer) build(ctx context.Context, env environment, py python, m *manifest) error {
+	in.say("Creating an environment with Python %s (%s)", py.Version, py.Executable)
+	if err := in.run(ctx, nil, py.Executable, "-I", "-m", "venv", string(env)); err != nil {
+		return err
+	}
+	// Apart from site-packages: only the server's files are wanted, not the Python package.
+	in.say("Installing NVIDIA's Triton (%s)", tritonWheel)
+	if err := in.pip(ctx, env, "--no-deps", "--no-compile", "--target", env.path("wheel"), tritonWheel); err != nil {
+		return err
+	}
+	if err := in.addPackages(ctx, env, py, m); err != nil {
+		return err
+	}
+	if err := assemble(env, py); err != nil {
+		return err
+	}
+	return errors.Join(env.refresh(), env.writeManifest(*m))
+}
+
+func (in installer) pip(ctx context.Context, env environment, args ...string) error {
+	return in.run(ctx, []string{"PIP_USER=0"}, env.python(), append([]string{"-I", "-m", "pip", "install",
+		"--disable-pip-version-check", "--no-input", "--retries=2", "--only-binary=nvidia-pytriton,numpy"}, args...)...)
+}
+
+// addPackages installs all in one go, so that pip picks versions of the user's
+// packages that agree with our numpy.
+func (in installer) addPackages(ctx context.Context, env environment, py python, m *manifest) error {
+	install := func(pins []string) error {
+		packages := slices.Concat(pins[1:], m.With) // Triton, the first, is in already
+		in.say("Installing %s", strings.Join(packages, ", "))
+		return in.pip(ctx, env, packages...)
+	}
+	err := install(m.Pins)
+	if py.CUDA == 0 {
+		return err
+	}
+	if err != nil && strings.Contains(err.Error(), "No matching distribution found for onnxruntime-gpu") {
+		m.Fallback, py.CUDA = "there is no onnxruntime-gpu for this machine", 0
+		return install(pins(py, m.With))
+	}
+	if err != nil {
+		return err
+	}
+	in.say("Checking that ONNX Runtime can use the GPU")
+	model, _ := proofRepository.ReadFile(proofModel)
+	if err := askPython(ctx, env.python(), checkCUDA, model, &m.Fallback); err != nil {
+		m.Fallback = err.Error()
+	}
+	return nil
+}
+
+// assemble puts together what the wheel leaves to its Python package.
+func assemble(env environment, py python) error {
+	const stub = "triton_python_backend_stub"
+	return errors.Join(
+		os.Rename(env.path(tritonRoot, "python_backend_stubs", py.Version, stub), env.path(tritonRoot, "backends", "python", stub)),
+		// This library alone: its neighbours in a conda prefix would replace the system's.
+		os.Mkdir(env.path("libpython"), 0o755),
+		os.Symlink(py.Library, env.path("libpython", filepath.Base(py.Library))),
+		// Triton takes a new __pycache__ for a changed model. Its workers ignore PYTHON* variables.
+		os.WriteFile(env.path("lib", "python"+py.Version, "site-packages", "berth-no-bytecode.pth"),
+			[]byte("import sys; sys.dont_write_bytecode = True\n"), 0o644),
+	)
+}

@@ -1,0 +1,96 @@
+package embedded
+
+import (
+	"bytes"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	manifestName = "berth-runtime.json"
+	tritonRoot   = "wheel/pytriton/tritonserver"
+)
+
+//go:embed backend/*.py
+var backend embed.FS
+
+//go:embed tritonserver.sh
+var wrapper string
+
+// An environment is the folder of one install. It is never moved, since a
+// virtual environment cannot be.
+type environment string
+
+// A manifest records what an environment was built from.
+type manifest struct {
+	Python   string   `json:"python"`
+	Pins     []string `json:"pins"`
+	With     []string `json:"with"`
+	Fallback string   `json:"cpu_fallback,omitempty"` // why ONNX models use the CPU though there is a driver
+}
+
+func current(dir string) environment { return environment(filepath.Join(dir, "current")) }
+
+func (e environment) path(elem ...string) string {
+	return filepath.Join(string(e), filepath.Join(elem...))
+}
+
+func (e environment) server() string { return e.path("bin", "tritonserver") }
+func (e environment) python() string { return e.path("bin", "python") }
+
+func (e environment) manifest() (m manifest, err error) {
+	text, err := os.ReadFile(e.path(manifestName))
+	if err != nil {
+		return m, err
+	}
+	err = json.Unmarshal(text, &m)
+	return m, err
+}
+
+func (e environment) writeManifest(m manifest) error {
+	text, err := json.MarshalIndent(m, "", "  ")
+	if err != nil {
+		return err
+	}
+	return update(e.path(manifestName), append(text, '\n'), 0o644)
+}
+
+// refresh writes the files that come from this binary, where they differ.
+func (e environment) refresh() error {
+	err := update(e.server(), []byte(strings.ReplaceAll(wrapper, "@ENVIRONMENT@", string(e))), 0o755)
+	files, _ := backend.ReadDir("backend")
+	for _, file := range files {
+		source, _ := backend.ReadFile("backend/" + file.Name())
+		err = errors.Join(err, update(e.path(tritonRoot, "backends", "onnxruntime", file.Name()), source, 0o644))
+	}
+	if err != nil {
+		return fmt.Errorf("update the embedded Triton for this version of Berth: %w; "+
+			"run `berth runtime install` as the owner of %s", err, e)
+	}
+	return nil
+}
+
+// update replaces a file in one step, since running servers may be reading it.
+func update(path string, content []byte, mode os.FileMode) error {
+	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".update-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(content)
+	if err := errors.Join(err, file.Chmod(mode), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}

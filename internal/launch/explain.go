@@ -1,0 +1,95 @@
+package launch
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	quotedLines = 12
+	quotedWidth = 400
+)
+
+var (
+	// "E1225 10:11:04.123456 77 server.cc:12] ", or "2026-12-25T10:11:04Z E 77 server.cc:12] ".
+	headerPattern = regexp.MustCompile(`^(?:([IWEF])\d{4} [\d:.]+|[\d-]+T[\d:]+Z ([IWEF])) +\d+ \S+:\d+\] `)
+	// Python workers report fatal errors at level I, and the dynamic linker has no levels.
+	troublePattern = regexp.MustCompile(`(?i)fail|error|exception|traceback|fatal|unable|cannot|not found|unrecognized|invalid|abort|signal|out of memory`)
+	// Every start without a driver logs these.
+	harmlessPattern = regexp.MustCompile(`CudaDriverHelper|Unable to allocate pinned system memory|CUDA memory pool disabled|^[+|]`)
+	modelPattern    = regexp.MustCompile(`(?:model|load|directory) '([^']+)'`)
+)
+
+// A record is one log message, or one line that some process printed.
+type record struct {
+	level string // "I", "W", "E" or "F"; "" for a printed line
+	text  string
+}
+
+func parseLog(log string) []record {
+	var records []record
+	for line := range strings.Lines(log) {
+		r := record{text: strings.TrimRight(line, " \r\n")}
+		if header := headerPattern.FindStringSubmatch(r.text); header != nil {
+			r.level, r.text = header[1]+header[2], r.text[len(header[0]):]
+			// Since 24.05 a message is a JSON string. Any other is left as it is.
+			_ = json.Unmarshal([]byte(r.text), &r.text)
+		}
+		if r.text != "" && !harmlessPattern.MatchString(r.text) {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
+func (r record) troubled() bool {
+	return r.level == "E" || r.level == "F" || troublePattern.MatchString(r.text)
+}
+
+// aboutOther reports whether r belongs to another model, loading at the same time.
+func (r record) aboutOther(model string) bool {
+	return modelPattern.MatchString(r.text) &&
+		!strings.Contains(r.text, "'"+model+"'") && !strings.Contains(r.text, "/"+model+"/")
+}
+
+// explain keeps errors, and all printed lines: a traceback, or what a model said before it hung.
+func explain(log, model string) string {
+	return quote(slices.DeleteFunc(parseLog(log), func(r record) bool {
+		return r.aboutOther(model) || r.level != "" && !r.troubled()
+	}))
+}
+
+// lastWords picks from the end of a log what tells why the process ended.
+func lastWords(log string) string {
+	// Triton follows a bad flag with pages of usage, and then perhaps one line more.
+	if before, usage, found := strings.Cut(log, "Usage: tritonserver"); found {
+		log = before
+		if last := usage[strings.LastIndexByte(strings.TrimSpace(usage), '\n')+1:]; troublePattern.MatchString(last) {
+			log += last
+		}
+	}
+	records := parseLog(log)
+	records = records[max(0, len(records)-4*quotedLines):]
+	return quote(slices.DeleteFunc(records, func(r record) bool { return r.level != "" && !r.troubled() }))
+}
+
+func quote(records []record) string {
+	var lines []string
+	for _, r := range records {
+		for line := range strings.SplitSeq(r.text, "\n") {
+			if len(line) > quotedWidth {
+				line = line[:quotedWidth] + "..."
+			}
+			if line = strings.ToValidUTF8(line, "?"); strings.TrimSpace(line) != "" && !slices.Contains(lines, line) {
+				lines = append(lines, line)
+			}
+		}
+	}
+	// The cause comes first in Triton's messages, and last in Python's.
+	if len(lines) > quotedLines {
+		lines = slices.Concat(lines[:quotedLines/3], []string{"..."}, lines[len(lines)-2*quotedLines/3:])
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,14 @@
+//go:build !linux
+
+package launch
+
+import (
+	"context"
+	"errors"
+)
+
+// Start fails: Triton runs only on Linux.
+func Start(context.Context, Options) (*Process, error) {
+	return nil, errors.New("managed Triton servers need Linux: run Berth there (Docker or WSL 2 will do), " +
+		"or list running servers under servers in the config")
+}

@@ -1,0 +1,160 @@
+package tether
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/gob"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// keeperName is the keeper's whole command line. It does not hold the
+	// starter's name, so that killing that by name spares the keeper.
+	keeperName = "process-keeper"
+
+	// sweepLimit bounds the wait for a process that is stuck in a driver.
+	sweepLimit = 20 * time.Second
+)
+
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == keeperName {
+		keep(bufio.NewReader(os.Stdin), gob.NewEncoder(os.Stdout))
+		syscall.Exit(0) // os.Exit would sleep for a second under the race detector
+	}
+}
+
+// keep is the keeper's main function. Reports may fail, since the starter may be gone.
+func keep(orders *bufio.Reader, reports *gob.Encoder) {
+	// Caught rather than ignored, which the command would inherit.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGPIPE)
+	childEnded := make(chan os.Signal, 1)
+	signal.Notify(childEnded, unix.SIGCHLD)
+
+	var spec Spec
+	if gob.NewDecoder(orders).Decode(&spec) != nil {
+		return
+	}
+	k, err := spawn(spec)
+	if err != nil {
+		_ = reports.Encode(report{Failure: err.Error()})
+		return
+	}
+	_ = reports.Encode(report{PID: k.pid})
+
+	k.watch(orders, childEnded)
+	k.sweep()
+	removeAll(spec.Litter)
+	_ = reports.Encode(report{Failure: k.failure()})
+}
+
+type keeper struct {
+	pid    int
+	status *unix.WaitStatus // nil until the command has ended
+}
+
+func spawn(spec Spec) (*keeper, error) {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("become a subreaper: %w", err)
+	}
+	cmd := exec.Command(spec.Path, spec.Args...)
+	cmd.Env = spec.Env
+	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+	// Pdeathsig follows the forking thread: during init, the main one.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	return &keeper{pid: cmd.Process.Pid}, nil
+}
+
+// watch returns when the command has ended or the starter has let go.
+func (k *keeper) watch(orders io.ByteReader, childEnded <-chan os.Signal) {
+	terminate := make(chan struct{})
+	go func() { // ends with the process
+		defer close(terminate)
+		for {
+			if _, err := orders.ReadByte(); err != nil {
+				return
+			}
+			terminate <- struct{}{}
+		}
+	}()
+	for k.status == nil {
+		select {
+		case <-childEnded:
+			k.reap()
+		case _, held := <-terminate:
+			if !held {
+				return
+			}
+			_ = unix.Kill(k.pid, unix.SIGTERM)
+		}
+	}
+}
+
+// sweep kills generation after generation, as each falls to the keeper. Only
+// unreaped children are signalled, so no process id can have been reused.
+func (k *keeper) sweep() {
+	for deadline := time.Now().Add(sweepLimit); k.reap() && time.Now().Before(deadline); {
+		for _, pid := range children() {
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// reap collects the children that have ended, and reports whether any remain.
+func (k *keeper) reap() bool {
+	for {
+		var status unix.WaitStatus
+		switch pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil); {
+		case err != nil:
+			return false
+		case pid == 0:
+			return true
+		case pid == k.pid:
+			k.status = &status
+		}
+	}
+}
+
+func (k *keeper) failure() string {
+	switch {
+	case k.status == nil:
+		return "stuck in the kernel, and cannot be killed"
+	case k.status.Signaled():
+		return "signal: " + k.status.Signal().String()
+	case k.status.ExitStatus() != 0:
+		return fmt.Sprint("exit status ", k.status.ExitStatus())
+	}
+	return ""
+}
+
+// children scans /proc, because not every kernel has /proc/PID/task/TID/children.
+func children() []int {
+	var pids []int
+	self := strconv.Itoa(os.Getpid())
+	files, _ := filepath.Glob("/proc/[0-9]*/stat")
+	for _, file := range files {
+		stat, _ := os.ReadFile(file)
+		// "PID (NAME) STATE PPID ...", where NAME may hold anything.
+		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+		if len(fields) < 2 || string(fields[1]) != self {
+			continue
+		}
+		if pid, err := strconv.Atoi(filepath.Base(filepath.Dir(file))); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
