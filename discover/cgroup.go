@@ -11,11 +11,11 @@ import (
 const cgroupRoot = "/sys/fs/cgroup"
 
 // cgroupDirs returns the directories whose limits bind this process for a
-// controller: its own group's and each ancestor's, in either cgroup version.
+// controller: its own group's and then each ancestor's, in either cgroup version.
 // A container may see its group's host path in /proc while the group itself is
 // mounted at the top, so the top is always included.
 func (h *host) cgroupDirs(controller string) []string {
-	dirs := []string{cgroupRoot, path.Join(cgroupRoot, controller)}
+	var dirs []string
 	for line := range strings.Lines(h.read("/proc/self/cgroup")) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(fields) != 3 {
@@ -31,7 +31,7 @@ func (h *host) cgroupDirs(controller string) []string {
 			dirs = append(dirs, mount+group)
 		}
 	}
-	return dirs
+	return append(dirs, path.Join(cgroupRoot, controller), cgroupRoot)
 }
 
 // limitMemory lowers the host's figures to the tightest cgroup's.

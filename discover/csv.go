@@ -5,33 +5,35 @@ import (
 	"strings"
 )
 
-// parseCSV reads the tools' unquoted CSV into one map a row, keyed by column
-// name in lower case. The header is the first line with one of the given
-// columns. Lines of another width are warnings or errors, and are returned apart.
-func parseCSV(text string, columns ...string) (rows []map[string]string, other []string, found bool) {
+// csvTable is the tools' CSV, in which nothing is ever quoted.
+type csvTable struct {
+	// rows are keyed by column name, in lower case and without a "[unit]".
+	rows []map[string]string
+	// stray are lines after the header that have commas, but not as many.
+	stray []string
+}
+
+// parseCSV takes the first line with one of the given columns as the header, so
+// warnings may come before it.
+func parseCSV(text string, columns ...string) (table csvTable, ok bool) {
 	var header []string
 	for line := range strings.Lines(text) {
 		cells := splitCells(line)
-		switch {
-		case strings.TrimSpace(line) == "":
-		case header == nil:
-			names := splitCells(strings.ToLower(line))
-			if slices.ContainsFunc(names, func(name string) bool { return slices.Contains(columns, name) }) {
-				header = names
-			} else {
-				other = append(other, line)
-			}
-		case len(cells) != len(header):
-			other = append(other, line)
-		default:
+		switch names := columnNames(cells); {
+		case slices.ContainsFunc(names, func(name string) bool { return slices.Contains(columns, name) }):
+			header = names
+		case header == nil || strings.TrimSpace(line) == "":
+		case len(cells) == len(header):
 			row := make(map[string]string, len(header))
 			for i, name := range header {
 				row[name] = cells[i]
 			}
-			rows = append(rows, row)
+			table.rows = append(table.rows, row)
+		case len(cells) > 1:
+			table.stray = append(table.stray, line)
 		}
 	}
-	return rows, other, header != nil
+	return table, header != nil
 }
 
 func splitCells(line string) []string {
@@ -40,4 +42,12 @@ func splitCells(line string) []string {
 		cells[i] = strings.TrimSpace(cells[i])
 	}
 	return cells
+}
+
+func columnNames(cells []string) []string {
+	names := make([]string, len(cells))
+	for i, cell := range cells {
+		names[i], _, _ = strings.Cut(strings.ToLower(cell), " [")
+	}
+	return names
 }

@@ -1,10 +1,8 @@
 package discover
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -12,18 +10,20 @@ import (
 	"time"
 )
 
-const defaultTimeout = 10 * time.Second
+// DefaultTimeout allows for a driver that is not in persistence mode, which takes
+// seconds to wake.
+const DefaultTimeout = 10 * time.Second
 
 // Options configure a [Discoverer]. The zero value describes this host.
 type Options struct {
-	// Root stands for / when reading /sys, /proc and other files. Tools are
-	// still looked up on PATH.
+	// Root stands for / when reading /sys, /proc and other files. Nothing
+	// under it is run: tools then come only from PATH, and NVML only from
+	// LD_LIBRARY_PATH.
 	Root string
 	// Env holds PATH and the visibility variables as KEY=value, and is given to
 	// the tools. Nil means this process's environment.
 	Env []string
-	// Timeout is how long each source may take in one call. The default is 10 s,
-	// as a driver that is not in persistence mode takes seconds to wake.
+	// Timeout is how long each source may take in one call. Zero means [DefaultTimeout].
 	Timeout time.Duration
 }
 
@@ -44,11 +44,17 @@ func New(opts Options) *Discoverer {
 		opts.Env = os.Environ()
 	}
 	if opts.Timeout <= 0 {
-		opts.Timeout = defaultTimeout
+		opts.Timeout = DefaultTimeout
 	}
 	h := &host{root: opts.Root, env: slices.Clone(opts.Env)}
 	return newDiscoverer(h, opts.Timeout, [][]source{
-		{nvidiaSMI{h}},
+		{&nvml{host: h}, &nvidiaSMI{host: h}, jetson{h}},
+		{amdSysfs{h}},
+		{amdSMI{h}, &rocmSMI{host: h}},
+		{xpuSMI{h}},
+		{metal{h}},
+		{drm{h}},
+		{&clinfo{host: h}},
 	})
 }
 
@@ -71,16 +77,18 @@ func (d *Discoverer) SystemInfo(ctx context.Context) SystemInfo {
 	for i, chain := range d.chains {
 		wg.Go(func() { found[i], errs[i] = scanChain(ctx, chain) })
 	}
-	cpu, err := d.GetCPUDetails(ctx)
 	wg.Wait()
+	devices := merge(found)
+	d.host.gpuNodes.Store(slices.ContainsFunc(devices, isSuperchip))
+	cpu, err := d.GetCPUDetails(ctx)
 
 	info := SystemInfo{GPUs: GpuInfoList{}, Unsupported: []UnsupportedGpuInfo{}, CPU: cpu}
-	info.Errors = errorTexts(append(errs, err)...)
+	info.Errors = errorTexts(append(errs, d.host.unlessLeftOut(err))...)
 	for _, inv := range found {
 		info.OpenCL = append(info.OpenCL, inv.platforms...)
 	}
 	var usable []device
-	for _, dev := range d.host.assess(merge(found), cpu.Memory) {
+	for _, dev := range d.host.assess(devices, cpu.Memory) {
 		if dev.reason != "" {
 			info.Unsupported = append(info.Unsupported, UnsupportedGpuInfo{dev.info(), dev.reason})
 			continue
@@ -147,56 +155,4 @@ func flatten(errs ...error) (flat []error) {
 		}
 	}
 	return flat
-}
-
-// RefreshFreeMemory returns the GPUs of the last SystemInfo, in the same order,
-// with their free memory read anew. A device that could not be read is still in
-// the list, with unknown FreeMemory, and the error says why. One for which no
-// source has ever had a figure is unknown without an error.
-func (d *Discoverer) RefreshFreeMemory(ctx context.Context) (GpuInfoList, error) {
-	devices, err := d.devices(ctx)
-	list := make(GpuInfoList, len(devices))
-	bySource := make(map[*guard][]int)
-	var unified []int
-	for i, dev := range devices {
-		list[i] = dev.info()
-		list[i].FreeMemory = Size{}
-		if dev.unified {
-			unified = append(unified, i)
-		} else if dev.reader != nil {
-			bySource[dev.reader] = append(bySource[dev.reader], i)
-		}
-	}
-	errs := make(chan error, len(bySource))
-	for g, members := range bySource {
-		go func() { errs <- refreshFrom(ctx, g, devices, members, list) }()
-	}
-	for range bySource {
-		err = errors.Join(err, <-errs)
-	}
-	if len(unified) > 0 {
-		mem, memErr := d.HostMemory(ctx)
-		err = errors.Join(err, memErr)
-		for _, i := range unified {
-			list[i].FreeMemory = mem.Available.atMost(list[i].TotalMemory)
-		}
-	}
-	return list, err
-}
-
-// refreshFrom sets the free memory of those entries of list that g reads.
-func refreshFrom(ctx context.Context, g *guard, devices []device, members []int, list GpuInfoList) error {
-	own := make([]device, len(members))
-	for j, i := range members {
-		own[j] = devices[i]
-	}
-	free, err := call(ctx, g, func(ctx context.Context) (map[string]Size, error) { return g.readFree(ctx, own) })
-	for _, i := range members {
-		dev := &devices[i]
-		list[i].FreeMemory = free[dev.key]
-		if !list[i].FreeMemory.Known() && dev.FreeMemory.Known() {
-			err = cmp.Or(err, fmt.Errorf("%s: no free memory figure for %s", g.name(), dev.ID))
-		}
-	}
-	return err
 }

@@ -41,6 +41,8 @@ type GpuInfo struct {
 
 	// UnreliableFreeMemory says that FreeMemory may miss other users of the device.
 	UnreliableFreeMemory bool `json:"unreliable_free_memory,omitempty"`
+	// Integrated says that the device is part of the processor.
+	Integrated bool `json:"integrated,omitempty"`
 	// SharesHostMemory says that the device's memory is the host's RAM, and so
 	// must not be counted a second time.
 	SharesHostMemory bool `json:"shares_host_memory,omitempty"`
@@ -48,7 +50,8 @@ type GpuInfo struct {
 	MinimumMemory int64 `json:"minimum_bytes,omitempty"`
 
 	// Index is the device's number in its library when nothing is hidden; for
-	// NVIDIA, in PCI order. MIG instances have their board's.
+	// NVIDIA, in PCI order. MIG instances have their board's. It is -1 for a
+	// device that its library does not see.
 	Index int `json:"index"`
 	// Parent is the UUID of a MIG instance's board.
 	Parent string `json:"parent,omitempty"`

@@ -1,15 +1,15 @@
 package discover
 
 import (
-	"cmp"
-	"fmt"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -17,8 +17,9 @@ import (
 
 // host is the files and the environment that sources read.
 type host struct {
-	root string
-	env  []string
+	root     string
+	env      []string
+	gpuNodes atomic.Bool // whether NUMA nodes without processors are GPU memory
 }
 
 // lookupEnv follows os/exec, where the last setting of a key wins.
@@ -39,6 +40,17 @@ func (h *host) getenv(key string) string {
 
 // hasProc reports whether /proc and /sys are the way to learn about the host.
 func (h *host) hasProc() bool { return runtime.GOOS == "linux" || h.root != "" }
+
+// onWindowsDriver reports whether Windows manages the GPUs' memory, as it does
+// under WSL. It pages memory in and out, and keeps each process's share to itself.
+func (h *host) onWindowsDriver() bool { return runtime.GOOS == "windows" || h.exists("/dev/dxg") }
+
+// unlessLeftOut drops errors for files that a partial copy under Root lacks.
+func (h *host) unlessLeftOut(err error) error {
+	return errors.Join(slices.DeleteFunc(flatten(err), func(err error) bool {
+		return h.root != "" && errors.Is(err, fs.ErrNotExist)
+	})...)
+}
 
 func (h *host) path(name string) string { return filepath.Join(h.root, name) }
 
@@ -74,6 +86,15 @@ func (h *host) numbered(dir, prefix string) ([]int, error) {
 	return numbers, err
 }
 
+// glob matches a pattern under dir, whose own name is taken literally.
+func glob(dir, pattern string) []string {
+	matches, _ := fs.Glob(os.DirFS(dir), pattern)
+	for i, name := range matches {
+		matches[i] = filepath.Join(dir, name)
+	}
+	return matches
+}
+
 // decode turns bytes into text, by their byte order mark if they have one.
 func decode(data []byte) string {
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
@@ -102,17 +123,4 @@ func stated(text string) string {
 		return ""
 	}
 	return text
-}
-
-// The domain has up to eight digits, and AMD's OpenCL sign-extends the bus.
-var pciPattern = regexp.MustCompile(`(?i)\b(?:([0-9a-f]{4,8}):)?(?:ffffff)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f])\b`)
-
-// parsePCI finds a PCI address in text, and spells it as sysfs does.
-func parsePCI(text string) string {
-	m := pciPattern.FindStringSubmatch(text)
-	if m == nil {
-		return ""
-	}
-	domain, _ := strconv.ParseUint(cmp.Or(m[1], "0"), 16, 32)
-	return fmt.Sprintf("%04x:%s", domain, strings.ToLower(m[2]))
 }

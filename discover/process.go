@@ -27,6 +27,9 @@ type processLister interface {
 // ProcessMemory lists the compute processes on the usable NVIDIA devices. An
 // empty list means that there are none. Every error wraps [ErrNoProcessMemory].
 func (d *Discoverer) ProcessMemory(ctx context.Context) ([]ProcessMemory, error) {
+	if d.host.exists("/dev/dxg") { // where the list is always empty
+		return nil, fmt.Errorf("%w under WSL", ErrNoProcessMemory)
+	}
 	devices, _ := d.devices(ctx)
 	for _, g := range slices.Concat(d.chains...) {
 		lister, ok := g.source.(processLister)

@@ -83,6 +83,19 @@ func (s Size) minus(t Size) Size {
 	return Size{s.plusOne - min(s.plusOne, t.plusOne) + 1}
 }
 
+// sum is unknown if any part is, or if there are none.
+func sum(parts []Size) (total Size) {
+	for _, part := range parts {
+		n, known := part.Bytes()
+		if !known {
+			return Size{}
+		}
+		have, _ := total.Bytes()
+		total = KnownSize(have + n)
+	}
+	return total
+}
+
 // atMost caps s at a limit. An unknown limit is no limit.
 func (s Size) atMost(limit Size) Size {
 	if limit.Known() && limit.less(s) {

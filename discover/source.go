@@ -29,13 +29,22 @@ type inventory struct {
 // device is a GpuInfo with what only discovery needs to know of it.
 type device struct {
 	GpuInfo
+	uuid    string // as its source gives it, and not always unique
 	reason  string // why it cannot be used
 	reader  *guard // the source of its free memory
-	key     string // that source's name for it
-	unified bool   // its memory figures are the host's
-	migPath string // "<gpu instance>/<compute instance>"
-	tiles   int
+	key     string // how that source finds it again
+	unified bool   // its free memory is the host's
+
+	alias     string // MIG: its name by instance numbers
+	pool      string // MIG: the GPU instance whose memory it uses
+	toolID    int    // Intel: xpu-smi's number for it
+	tiles     int    // Intel: 0 when unknown
+	view      int    // OpenCL: the platform that lists it
+	processor bool   // OpenCL: it is the CPU
 }
+
+// noIndex is the Index of a device that its library does not see.
+const noIndex = -1
 
 // info returns a copy that the caller may change.
 func (d *device) info() GpuInfo {

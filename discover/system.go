@@ -4,7 +4,8 @@ import "go.uber.org/zap"
 
 // SystemInfo is everything that was found on a host.
 type SystemInfo struct {
-	// GPUs are the usable devices that the visibility variables leave, in PCI order.
+	// GPUs are the usable devices that the visibility variables leave. They are
+	// in PCI order, unless one of those variables gives another.
 	GPUs GpuInfoList `json:"devices"`
 	// Unsupported are the other devices, hidden ones included.
 	Unsupported []UnsupportedGpuInfo `json:"unsupported"`

@@ -52,8 +52,11 @@ func (h *host) run(ctx context.Context, tool string, args ...string) output {
 }
 
 func (h *host) findTool(tool string) (string, bool) {
-	usual := []string{h.path("/usr/lib/wsl/lib"), h.path("/opt/rocm/bin")}
-	for _, dir := range append(filepath.SplitList(h.getenv("PATH")), usual...) {
+	dirs := filepath.SplitList(h.getenv("PATH"))
+	if h.root == "" {
+		dirs = append(dirs, "/usr/lib/wsl/lib", "/usr/local/nvidia/bin", "/opt/rocm/bin")
+	}
+	for _, dir := range dirs {
 		if dir == "" || dir == "." {
 			continue
 		}
@@ -73,7 +76,7 @@ func (o output) failure() error {
 	case o.err != nil:
 		return o.err
 	case words != "":
-		return fmt.Errorf("no devices could be read from its output: %s", words)
+		return fmt.Errorf("unexpected output: %s", words)
 	}
 	return errors.New("printed nothing")
 }
