@@ -31,6 +31,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		devicesCommand(),
 		runtimeCommand(),
 	)
 	return root
