@@ -161,5 +161,9 @@ func badInput(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrBadInput, fmt.Sprintf(format, args...))
 }
 
-// badReply is for an answer that breaks the protocol.
-func badReply(cause error) *Error { return mayHaveRun(fmt.Errorf("malformed reply: %w", cause)) }
+// badReply is for an answer that breaks off, or breaks the protocol.
+func badReply(cause error) *Error { return mayHaveRun(fmt.Errorf("unreadable reply: %w", cause)) }
+
+func unsupported(method, constructor string) *Error {
+	return notSent(fmt.Errorf("%w: %s needs a client from %s", errors.ErrUnsupported, method, constructor))
+}

@@ -23,6 +23,8 @@ type grpcClient struct {
 	conn  grpc.ClientConnInterface
 	owned *grpc.ClientConn // nil if the connection is the caller's
 	stub  inference.GRPCInferenceServiceClient
+
+	buffers bufferPool
 }
 
 // NewGRPC returns a client for Triton's gRPC port at addr, such as

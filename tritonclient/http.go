@@ -47,6 +47,7 @@ func NewHTTP(addr string, opts ...Option) (Client, error) {
 				TLSClientConfig:     o.tls,
 				TLSHandshakeTimeout: 20 * time.Second,
 				MaxIdleConnsPerHost: 256,
+				WriteBufferSize:     writeBufferSize,
 				IdleConnTimeout:     90 * time.Second,
 			},
 			// Following a redirect can turn a POST into a GET, or take a key elsewhere.
@@ -71,7 +72,7 @@ func rootURL(addr string, secure bool) (*url.URL, error) {
 	case secure && root.Scheme == "http":
 		return nil, badInput("WithTLS needs an https address, not %q", addr)
 	}
-	root.Path = strings.TrimRight(root.Path, "/")
+	root.Path, root.RawPath = strings.TrimRight(root.Path, "/"), strings.TrimRight(root.RawPath, "/")
 	return root, nil
 }
 
@@ -128,6 +129,7 @@ func (c *httpClient) do(ctx context.Context, o *callOptions, x exchange, read fu
 func (c *httpClient) newRequest(o *callOptions, x exchange) (*http.Request, *requestBody) {
 	target := c.root
 	target.Path += x.path
+	target.RawPath = c.root.EscapedPath() + escapePath(x.path)
 	if len(o.query) > 0 {
 		query := target.Query()
 		maps.Copy(query, o.query)
@@ -145,6 +147,15 @@ func (c *httpClient) newRequest(o *callOptions, x exchange) (*http.Request, *req
 	maps.Copy(header, o.header)
 	maps.Copy(header, x.header)
 	return req, body
+}
+
+// escapePath escapes only what a URL cannot hold, because Triton decodes no escapes.
+func escapePath(path string) string {
+	escaped := (&url.URL{Path: path}).EscapedPath()
+	if escaped == path {
+		return path
+	}
+	return strings.NewReplacer("%21", "!", "%27", "'", "%28", "(", "%29", ")", "%2A", "*", "%5B", "[", "%5D", "]").Replace(escaped)
 }
 
 // httpError reads a refusal. One from a proxy on the way need not be JSON.

@@ -1,6 +1,7 @@
 package tritonclient
 
 import (
+	"bytes"
 	"compress/gzip"
 	"compress/zlib"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"sync"
 )
+
+const writeBufferSize = 32 << 10
 
 // A requestBody lends the caller's memory to net/http, which may go on reading
 // a body after Do has returned. Revoking the loan lets the caller reuse it.
@@ -28,6 +31,9 @@ func (b *requestBody) size() (n int64) {
 }
 
 func (b *requestBody) open() io.ReadCloser {
+	if b.size() <= writeBufferSize { // net/http sends a bytes.Reader in one write with the headers
+		return io.NopCloser(bytes.NewReader(bytes.Join(b.parts, nil)))
+	}
 	return &bodyReader{b, slices.Clone(b.parts)}
 }
 
@@ -78,9 +84,8 @@ func readBody(resp *http.Response, limit int) ([]byte, error) {
 // memory is committed in step with the bytes that do arrive.
 func readAll(r io.Reader, buf []byte, expected int64, limit int) ([]byte, error) {
 	const trusted, growth = 4 << 20, 8
-	tooLarge := func() error { return fmt.Errorf("it is larger than the limit of %d bytes", limit) }
 	if expected > int64(limit) {
-		return nil, tooLarge()
+		return nil, errTooLarge(limit)
 	}
 	for start := len(buf); ; {
 		if got := int64(len(buf) - start); len(buf) == cap(buf) || got == 0 {
@@ -94,7 +99,7 @@ func readAll(r io.Reader, buf []byte, expected int64, limit int) ([]byte, error)
 		buf = buf[:len(buf)+n]
 		switch {
 		case len(buf)-start > limit:
-			return nil, tooLarge()
+			return nil, errTooLarge(limit)
 		case errors.Is(err, io.EOF):
 			return buf, nil
 		case err != nil:
@@ -106,4 +111,8 @@ func readAll(r io.Reader, buf []byte, expected int64, limit int) ([]byte, error)
 func isDialError(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "dial"
+}
+
+func errTooLarge(limit int) error {
+	return fmt.Errorf("it is larger than %d bytes: see WithMaxMessageSize", limit)
 }

@@ -6,12 +6,15 @@ import (
 	"net/http"
 )
 
-func modelPath(name, version, action string) (string, error) {
-	path := "/v2/models/" + name
-	if version != "" {
-		path += "/versions/" + version
+func modelRoute(name, version string) string {
+	if version == "" {
+		return "/v2/models/" + name
 	}
-	return path + action, checkModel(name, version)
+	return "/v2/models/" + name + "/versions/" + version
+}
+
+func modelPath(name, version, action string) (string, error) {
+	return modelRoute(name, version) + action, checkModel(name, version)
 }
 
 // probe asks a question that Triton answers with 400 for no.

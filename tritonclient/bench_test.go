@@ -1,0 +1,99 @@
+package tritonclient
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"slices"
+	"testing"
+
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/berth-gateway/berth/tritonclient/inference"
+)
+
+// A codecCase is the client's whole work on a request or a reply, but for the
+// socket. A plain copy into or out of memory stands in for that.
+type codecCase struct {
+	name string
+	run  func()
+}
+
+func codecCases(tb testing.TB, shape []int64) []codecCase {
+	count := 1
+	for _, dim := range shape {
+		count *= int(dim)
+	}
+	data := make([]float32, count)
+	for i := range data {
+		data[i] = float32(i)
+	}
+	ready := make([]byte, 4*count+1024)
+	request := func() *Request {
+		return &Request{Model: "m", Inputs: []*Tensor{must(NewTensor("x", shape, data))}}
+	}
+	read := func(r *Result, err error) {
+		if values, valuesErr := OutputValues[float32](r, "x"); err != nil || valuesErr != nil || values[count-1] != data[count-1] {
+			tb.Fatal(err, valuesErr)
+		}
+	}
+
+	js, tail := httpReply(request().Inputs)
+	body, header := append(js, tail...), binaryHeader(len(js))
+	decodeHTTP := func(buf []byte) {
+		resp := &http.Response{Header: header, ContentLength: int64(len(body)), Body: io.NopCloser(bytes.NewReader(body))}
+		read(readResult(resp, &Request{ReplyBuffer: buf}, len(body)))
+	}
+	frames := framesOf(must(proto.Marshal(grpcReply(request().Inputs))), 16<<10)
+	decodeGRPC := func(buf []byte) {
+		var msg inference.ModelInferResponse
+		if err := (inferCodec{reply: buf}).Unmarshal(frames, &msg); err != nil {
+			tb.Fatal(err)
+		}
+		read(decodeGRPC(&msg, notShared))
+	}
+	codec := inferCodec{buffers: new(bufferPool)}
+	return []codecCase{
+		{"copy", func() { copy(ready, bytesOf(data)) }},
+		{"encode/HTTP", func() {
+			sent := requestBody{parts: must(inferExchange(request(), NoCompression)).body}
+			must(io.ReadFull(sent.open(), ready[:sent.size()]))
+		}},
+		{"encode/gRPC", func() { must(codec.Marshal(must(encodeGRPC(request())))).Free() }},
+		{"decode/HTTP", func() { decodeHTTP(ready) }},
+		{"decode/gRPC", func() { decodeGRPC(ready) }},
+		{"new-memory/copy", func() { tail = bytes.Clone(tail) }},
+		{"new-memory/decode/HTTP", func() { decodeHTTP(nil) }},
+		{"new-memory/decode/gRPC", func() { decodeGRPC(nil) }},
+	}
+}
+
+func framesOf(wire []byte, size int) (frames mem.BufferSlice) {
+	for frame := range slices.Chunk(wire, size) {
+		frames = append(frames, mem.SliceBuffer(frame))
+	}
+	return frames
+}
+
+func BenchmarkImage(b *testing.B) {
+	for _, c := range codecCases(b, []int64{1, 3, 224, 224}) {
+		b.Run(c.name, func(b *testing.B) {
+			b.ReportAllocs()
+			b.SetBytes(4 * 3 * 224 * 224)
+			for b.Loop() {
+				c.run()
+			}
+		})
+	}
+}
+
+func TestAllocationsDoNotGrowWithTheTensor(t *testing.T) {
+	small, large := codecCases(t, []int64{1, 3, 64, 64}), codecCases(t, []int64{1, 3, 512, 512})
+	for i, c := range small {
+		const slack = 2 // a pool may drop its buffer
+		if few, many := testing.AllocsPerRun(10, c.run), testing.AllocsPerRun(10, large[i].run); many > few+slack {
+			t.Errorf("%s: %v allocations, but %v for 64 times the data", c.name, few, many)
+		}
+	}
+}

@@ -1,0 +1,364 @@
+package tritonclient_test
+
+// These tests use stand-in servers, for the faults and the wire details that the
+// real Triton cannot show. The contract suite in test/client covers the rest.
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"go.uber.org/goleak"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/berth-gateway/berth/tritonclient"
+	"github.com/berth-gateway/berth/tritonclient/inference"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// serve answers HTTP and gRPC alike with handler.
+func serve(t *testing.T, handler http.HandlerFunc) string {
+	server := httptest.NewUnstartedServer(handler)
+	server.Config.Protocols = new(http.Protocols)
+	server.Config.Protocols.SetHTTP1(true)
+	server.Config.Protocols.SetUnencryptedHTTP2(true)
+	server.Start()
+	t.Cleanup(server.Close)
+	return server.Listener.Addr().String()
+}
+
+type constructor func(string, ...tritonclient.Option) (tritonclient.Client, error)
+
+func (newClient constructor) open(t *testing.T, addr string, opts ...tritonclient.Option) tritonclient.Client {
+	c := must(newClient(addr, opts...))
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func openHTTP(t *testing.T, handler http.HandlerFunc, opts ...tritonclient.Option) tritonclient.Client {
+	return constructor(tritonclient.NewHTTP).open(t, serve(t, handler), opts...)
+}
+
+func onBoth(t *testing.T, test func(*testing.T, constructor)) {
+	t.Run("HTTP", func(t *testing.T) { test(t, tritonclient.NewHTTP) })
+	t.Run("gRPC", func(t *testing.T) { test(t, tritonclient.NewGRPC) })
+}
+
+func request(bytes int) *tritonclient.Request {
+	return &tritonclient.Request{Model: "m", Inputs: []*tritonclient.Tensor{
+		must(tritonclient.NewTensor("x", []int64{int64(bytes)}, make([]uint8, bytes))),
+	}}
+}
+
+// everyCall makes each call that both transports have.
+func everyCall(c tritonclient.Client) map[string]func(context.Context) error {
+	cuda := tritonclient.CUDARegion{Name: "r", Handle: make([]byte, 64)}
+	type ctx = context.Context
+	return map[string]func(ctx) error{
+		"Infer":            func(x ctx) error { return errOf(c.Infer(x, request(1))) },
+		"Live":             func(x ctx) error { return errOf(c.IsServerLive(x)) },
+		"Ready":            func(x ctx) error { return errOf(c.IsServerReady(x)) },
+		"ModelReady":       func(x ctx) error { return errOf(c.IsModelReady(x, "m", "")) },
+		"ServerMetadata":   func(x ctx) error { return errOf(c.GetServerMetadata(x)) },
+		"ModelMetadata":    func(x ctx) error { return errOf(c.GetModelMetadata(x, "m", "1")) },
+		"ModelConfig":      func(x ctx) error { return errOf(c.GetModelConfig(x, "m", "")) },
+		"Index":            func(x ctx) error { return errOf(c.GetModelRepositoryIndex(x)) },
+		"Load":             func(x ctx) error { return c.LoadModel(x, "m") },
+		"Unload":           func(x ctx) error { return c.UnloadModel(x, "m") },
+		"Statistics":       func(x ctx) error { return errOf(c.GetInferenceStatistics(x, "", "")) },
+		"Trace":            func(x ctx) error { return errOf(c.GetTraceSettings(x, "")) },
+		"UpdateTrace":      func(x ctx) error { return errOf(c.UpdateTraceSettings(x, "m", tritonclient.TraceSettings{"a": nil})) },
+		"Log":              func(x ctx) error { return errOf(c.GetLogSettings(x)) },
+		"UpdateLog":        func(x ctx) error { return errOf(c.UpdateLogSettings(x, tritonclient.LogSettings{"a": 1})) },
+		"SystemStatus":     func(x ctx) error { return errOf(c.GetSystemSharedMemoryStatus(x, "")) },
+		"SystemRegister":   func(x ctx) error { return c.RegisterSystemSharedMemory(x, tritonclient.SystemRegion{Name: "r"}) },
+		"SystemUnregister": func(x ctx) error { return c.UnregisterSystemSharedMemory(x, "r") },
+		"CUDAStatus":       func(x ctx) error { return errOf(c.GetCUDASharedMemoryStatus(x, "r")) },
+		"CUDARegister":     func(x ctx) error { return c.RegisterCUDASharedMemory(x, cuda) },
+		"CUDAUnregister":   func(x ctx) error { return c.UnregisterCUDASharedMemory(x, "") },
+	}
+}
+
+// hang never answers, and signals each request's arrival.
+func hang(arrived chan<- struct{}) http.HandlerFunc {
+	return func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		arrived <- struct{}{}
+		<-r.Context().Done()
+	}
+}
+
+func TestContextsCancelEveryCall(t *testing.T) {
+	onBoth(t, func(t *testing.T, newClient constructor) {
+		arrived, cause := make(chan struct{}), errors.New("the user left")
+		for name, call := range everyCall(newClient.open(t, serve(t, hang(arrived)))) {
+			t.Run(name, func(t *testing.T) {
+				ctx, cancel := context.WithCancelCause(t.Context())
+				go func() { <-arrived; cancel(cause) }()
+				wantKinds(t, call(ctx), tritonclient.ErrMayHaveRun, context.Canceled, cause)
+				wantKinds(t, call(ctx), tritonclient.ErrNotSent, context.Canceled)
+			})
+		}
+	})
+}
+
+func TestCloseEndsCalls(t *testing.T) {
+	onBoth(t, func(t *testing.T, newClient constructor) {
+		arrived := make(chan struct{})
+		c := newClient.open(t, serve(t, hang(arrived)))
+		go func() { <-arrived; c.Close() }()
+		wantKinds(t, c.LoadModel(t.Context(), "m"), tritonclient.ErrMayHaveRun, net.ErrClosed)
+		wantKinds(t, c.LoadModel(t.Context(), "m"), tritonclient.ErrNotSent, net.ErrClosed)
+		if err := c.Close(); err != nil {
+			t.Errorf("second Close: %v", err)
+		}
+	})
+}
+
+func TestRefusedConnectionIsNotSent(t *testing.T) {
+	onBoth(t, func(t *testing.T, newClient constructor) {
+		server := httptest.NewServer(nil)
+		server.Close()
+		for _, call := range everyCall(newClient.open(t, server.Listener.Addr().String())) {
+			wantKinds(t, call(t.Context()), tritonclient.ErrNotSent)
+		}
+	})
+}
+
+func TestLostAnswerMayHaveRunAndIsNotRepeated(t *testing.T) {
+	onBoth(t, func(t *testing.T, newClient constructor) {
+		var calls atomic.Int32
+		c := newClient.open(t, serve(t, func(_ http.ResponseWriter, r *http.Request) {
+			calls.Add(1)
+			_, _ = io.Copy(io.Discard, r.Body)
+			panic(http.ErrAbortHandler)
+		}))
+		wantKinds(t, errOf(c.Infer(t.Context(), request(1))), tritonclient.ErrMayHaveRun)
+		if calls.Load() != 1 {
+			t.Errorf("the server saw %d calls", calls.Load())
+		}
+	})
+}
+
+func TestShortReplyMayHaveRun(t *testing.T) {
+	onBoth(t, func(t *testing.T, newClient constructor) {
+		c := newClient.open(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			w.Header().Set("Content-Type", "application/grpc")
+			w.Header().Set("Content-Length", "2000000000")
+			fmt.Fprint(w, "\x00\x7f\x00\x00\x00ab") // to gRPC, the start of a message of 2 GB
+		}))
+		for _, call := range everyCall(c) {
+			wantKinds(t, call(t.Context()), tritonclient.ErrMayHaveRun)
+		}
+	})
+}
+
+// The race detector sees it if the transport reads the input afterwards.
+func TestInputIsFreeOnceCancelled(t *testing.T) {
+	onBoth(t, func(t *testing.T, newClient constructor) {
+		ctx, cancel := context.WithCancel(t.Context())
+		c := newClient.open(t, serve(t, func(_ http.ResponseWriter, r *http.Request) {
+			cancel()
+			_, _ = io.Copy(io.Discard, r.Body)
+			<-r.Context().Done()
+		}))
+		req := request(16 << 20)
+		wantKinds(t, errOf(c.Infer(ctx, req)), tritonclient.ErrMayHaveRun, context.Canceled)
+		copy(req.Inputs[0].Raw(), make([]byte, 16<<20))
+	})
+}
+
+func TestHeadersAndCompressionOnTheWire(t *testing.T) {
+	for _, compression := range []tritonclient.Compression{tritonclient.NoCompression, tritonclient.Gzip, tritonclient.Deflate} {
+		onBoth(t, func(t *testing.T, newClient constructor) {
+			seen := make(chan []string, 1)
+			addr := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+				size, _ := io.Copy(io.Discard, r.Body)
+				h := r.Header
+				seen <- []string{h.Get("Authorization"), strings.Join(h["X-Team"], "+"), h.Get("Content-Encoding") + h.Get("Grpc-Encoding"), fmt.Sprint(size < 1e4)}
+			})
+			c := newClient.open(t, addr, tritonclient.WithHeader("authorization", "Bearer k"), tritonclient.WithHeader("x-team", "default"))
+			_, _ = c.Infer(t.Context(), request(1e5), tritonclient.WithHeader("X-Team", "a", "b"), tritonclient.WithCompression(compression))
+			if diff := cmp.Diff([]string{"Bearer k", "a+b", string(compression), fmt.Sprint(compression != "")}, <-seen); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestBadRequestsAreNotSent(t *testing.T) {
+	onBoth(t, func(t *testing.T, newClient constructor) {
+		c := newClient.open(t, serve(t, func(http.ResponseWriter, *http.Request) { t.Error("a request was sent") }))
+		infer := func(r *tritonclient.Request, opts ...tritonclient.CallOption) error {
+			return errOf(c.Infer(t.Context(), r, opts...))
+		}
+		type R = tritonclient.Request
+		for want, err := range map[string]error{
+			"request is nil":      infer(nil),
+			"not a model name":    infer(&R{}),
+			"not a model version": infer(&R{Model: "m", Version: "latest"}),
+			"NewTensor":           infer(&R{Model: "m", Inputs: []*tritonclient.Tensor{{Name: "x"}}}),
+			"needs an ID":         infer(&R{Model: "m", Sequence: tritonclient.Sequence{Start: true}}),
+			"not both":            infer(&R{Model: "m", Sequence: tritonclient.Sequence{ID: 1, StringID: "1"}}),
+			"-1s is negative":     infer(&R{Model: "m", Timeout: -time.Second}),
+			"is a []int":          infer(&R{Model: "m", Parameters: tritonclient.Parameters{"k": []int{1}}}),
+			"set by a field too":  infer(&R{Model: "m", Priority: 1, Parameters: tritonclient.Parameters{"priority": 2}}),
+			"number of classes":   infer(&R{Model: "m", Outputs: []tritonclient.Output{{Name: "y", Classes: -1}}}),
+			"unknown compression": infer(request(1), tritonclient.WithCompression("br")),
+			"cannot carry":        infer(request(1), tritonclient.WithHeader("k", "a\r\nb: c")),
+			`"m/" is not`:         c.LoadModel(t.Context(), "m/"),
+			"add WithConfig":      c.LoadModel(t.Context(), "m", tritonclient.WithFile("1/model.py", nil)),
+			"log setting":         errOf(c.UpdateLogSettings(t.Context(), tritonclient.LogSettings{"log_verbose_level": -1})),
+			"region's name":       c.RegisterSystemSharedMemory(t.Context(), tritonclient.SystemRegion{}),
+			"cudaIpcMemHandle_t":  c.RegisterCUDASharedMemory(t.Context(), tritonclient.CUDARegion{Name: "r"}),
+		} {
+			wantKinds(t, err, tritonclient.ErrBadInput, tritonclient.ErrNotSent)
+			if !strings.Contains(err.Error(), want) {
+				t.Errorf("%q lacks %q", err, want)
+			}
+		}
+	})
+}
+
+func TestOwnConnectionStaysOpen(t *testing.T) {
+	var calls int
+	count := func(context.Context, string, any, any, *grpc.ClientConn, grpc.UnaryInvoker, ...grpc.CallOption) error {
+		calls++
+		return nil
+	}
+	conn := must(grpc.NewClient(serve(t, http.NotFound), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUnaryInterceptor(count)))
+	c := must(tritonclient.NewGRPC("", tritonclient.WithConn(conn)))
+	if err := errors.Join(c.LoadModel(t.Context(), "m"), c.Close(), conn.Close()); err != nil || calls != 1 {
+		t.Errorf("%d calls, %v", calls, err)
+	}
+}
+
+type newerTriton struct {
+	inference.UnimplementedGRPCInferenceServiceServer
+	cuda *inference.CudaSharedMemoryRegisterRequest
+}
+
+func (*newerTriton) ModelReady(context.Context, *inference.ModelReadyRequest) (*inference.ModelReadyResponse, error) {
+	return nil, status.Error(codes.NotFound, "Request for unknown model: 'm' is not found")
+}
+
+func (s *newerTriton) CudaSharedMemoryRegister(_ context.Context, r *inference.CudaSharedMemoryRegisterRequest) (*inference.CudaSharedMemoryRegisterResponse, error) {
+	s.cuda = r
+	return &inference.CudaSharedMemoryRegisterResponse{}, nil
+}
+
+func (s *newerTriton) CudaSharedMemoryStatus(context.Context, *inference.CudaSharedMemoryStatusRequest) (*inference.CudaSharedMemoryStatusResponse, error) {
+	return &inference.CudaSharedMemoryStatusResponse{Regions: map[string]*inference.CudaSharedMemoryStatusResponse_RegionStatus{
+		s.cuda.Name: {Name: s.cuda.Name, DeviceId: uint64(s.cuda.DeviceId), ByteSize: s.cuda.ByteSize},
+	}}, nil
+}
+
+// The Triton that the contract suite runs is older, and has no GPU.
+func TestNewerTritonWithAGPU(t *testing.T) {
+	rpc := grpc.NewServer()
+	defer rpc.Stop()
+	inference.RegisterGRPCInferenceServiceServer(rpc, new(newerTriton))
+	mux := http.NewServeMux()
+	mux.Handle("/inference.GRPCInferenceService/", rpc)
+	mux.HandleFunc("GET /v2/models/m/ready", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"error":"Request for unknown model: 'm' is not found"}`, http.StatusNotFound)
+	})
+	mux.HandleFunc("POST /v2/cudasharedmemory/region/r/register", func(_ http.ResponseWriter, r *http.Request) {
+		want := `{"byte_size":8,"device_id":1,"raw_handle":{"b64":"` + strings.Repeat("A", 86) + `=="}}`
+		if got := string(must(io.ReadAll(r.Body))); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	})
+	mux.HandleFunc("GET /v2/cudasharedmemory/status", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `[{"name":"r","device_id":1,"byte_size":8}]`)
+	})
+	onBoth(t, func(t *testing.T, newClient constructor) {
+		c := newClient.open(t, serve(t, mux.ServeHTTP))
+		if ready, err := c.IsModelReady(t.Context(), "m", ""); ready || err != nil {
+			t.Errorf("an unknown model gave %v, %v", ready, err)
+		}
+		if err := c.RegisterCUDASharedMemory(t.Context(), tritonclient.CUDARegion{Name: "r", Handle: make([]byte, 64), Device: 1, Size: 8}); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff([]tritonclient.CUDARegion{{Name: "r", Device: 1, Size: 8}}, must(c.GetCUDASharedMemoryStatus(t.Context(), ""))); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
+
+func TestHTTPAddressAndQuery(t *testing.T) {
+	seen := make(chan string, 1)
+	addr := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		seen <- r.RequestURI + " " + r.Header.Get("Accept-Encoding")
+	})
+	c := constructor(tritonclient.NewHTTP).open(t, "http://"+addr+"/prefix/?a=1", tritonclient.WithHTTPClient(http.DefaultClient))
+	defer http.DefaultClient.CloseIdleConnections()
+	must(c.IsModelReady(t.Context(), "a+b(1)?", "2", tritonclient.WithQuery("q", "x&y")))
+	if got, want := <-seen, "/prefix/v2/models/a+b(1)%3F/versions/2/ready?a=1&q=x%26y identity"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestConstructorsNameTheFix(t *testing.T) {
+	for want, err := range map[string]error{
+		"or as an http":  errOf(tritonclient.NewHTTP("grpc://localhost:1")),
+		"as HOST:PORT":   errOf(tritonclient.NewGRPC("http://localhost:1")),
+		"is for NewHTTP": errOf(tritonclient.NewGRPC("localhost:1", tritonclient.WithHTTPClient(http.DefaultClient))),
+		"above 0":        errOf(tritonclient.NewHTTP("localhost:1", tritonclient.WithMaxMessageSize(0))),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestProxyErrorMayHaveRun(t *testing.T) {
+	c := openHTTP(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "upstream left", http.StatusBadGateway) })
+	err := errOf(c.Infer(t.Context(), request(1)))
+	wantKinds(t, err, tritonclient.ErrMayHaveRun)
+	if e, _ := errors.AsType[*tritonclient.Error](err); e.HTTPStatus != http.StatusBadGateway || e.Message != "upstream left" {
+		t.Errorf("got %#v", e)
+	}
+}
+
+func TestLimitCountsDecompressedBytes(t *testing.T) {
+	c := openHTTP(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		z := gzip.NewWriter(w)
+		defer z.Close()
+		_, _ = z.Write(bytes.Repeat([]byte(" "), 1<<20))
+	}, tritonclient.WithMaxMessageSize(1<<16))
+	if _, err := c.Infer(t.Context(), request(1)); !errors.Is(err, tritonclient.ErrMayHaveRun) || !strings.Contains(err.Error(), "WithMaxMessageSize") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestEventStreamThatBreaksOff(t *testing.T) {
+	c := openHTTP(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, ": hello\r\n\r\ndata: {\"y\":\r\ndata: [1, 2.0]}\r\n\r\ndata: {\"error\":\"no\"}\n\ndata: {\"y\"")
+	})
+	var got []string
+	for g, err := range c.GenerateStream(t.Context(), "m", "", struct{}{}) {
+		got = append(got, fmt.Sprint(g, err))
+	}
+	want := []string{"map[y:[1 2]] <nil>", "map[] triton: no (HTTP 200)", "map[] triton: request may have run: unreadable reply: unexpected EOF"}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
