@@ -28,7 +28,7 @@ class Call:
         return len(next(iter(self.inputs.values())))
 
     def layout(self) -> frozenset[tuple[str, tuple[int, ...]]]:
-        """Calls with equal layouts can be joined along the batch dimension."""
+        """Return what calls must share to be joined along the batch dimension."""
         return frozenset((name, array.shape[1:]) for name, array in self.inputs.items())
 
     def response(self) -> Any:
