@@ -19,7 +19,9 @@ var (
 	troublePattern = regexp.MustCompile(`(?i)fail|error|exception|traceback|fatal|unable|cannot|not found|unrecognized|invalid|abort|signal|out of memory`)
 	// Every start without a driver logs these.
 	harmlessPattern = regexp.MustCompile(`CudaDriverHelper|Unable to allocate pinned system memory|CUDA memory pool disabled|^[+|]`)
-	modelPattern    = regexp.MustCompile(`(?:model|load|directory) '([^']+)'`)
+	modelPattern    = regexp.MustCompile(`(?:model|load|directory) '[^']+'|/\d+/model\.py`)
+	// What only Triton's or Python's own developers could use.
+	clutterPattern = regexp.MustCompile(`(?m)^\[libprotobuf \S+ \S+\] |^ *<frozen importlib.*`)
 )
 
 // A record is one log message, or one line that some process printed.
@@ -32,8 +34,12 @@ func parseLog(log string) []record {
 	var records []record
 	for line := range strings.Lines(log) {
 		r := record{text: strings.TrimRight(line, " \r\n")}
+		if n := len(records); n > 0 && (r.text == "At:" || strings.HasPrefix(r.text, "  ")) {
+			records[n-1].text += "\n" + r.text // the frames of a Python traceback
+			continue
+		}
 		if header := headerPattern.FindStringSubmatch(r.text); header != nil {
-			r.level, r.text = header[1]+header[2], r.text[len(header[0]):]
+			r.level, r.text = header[1]+header[2], strings.TrimSpace(r.text[len(header[0]):])
 			// Since 24.05 a message is a JSON string. Any other is left as it is.
 			_ = json.Unmarshal([]byte(r.text), &r.text)
 		}
@@ -78,7 +84,7 @@ func lastWords(log string) string {
 func quote(records []record) string {
 	var lines []string
 	for _, r := range records {
-		for line := range strings.SplitSeq(r.text, "\n") {
+		for line := range strings.SplitSeq(clutterPattern.ReplaceAllString(r.text, ""), "\n") {
 			if len(line) > quotedWidth {
 				line = line[:quotedWidth] + "..."
 			}

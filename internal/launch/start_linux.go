@@ -152,7 +152,7 @@ func (p *Process) quoteLog(err error) error {
 		err = fmt.Errorf("%w; its log is %s", err, p.LogFile)
 	}
 	if words := lastWords(p.log.since(0)); words != "" {
-		err = fmt.Errorf("%w\n%s", err, words)
+		err = fmt.Errorf("%w; its last complaints:\n%s", err, words)
 	}
 	return err
 }

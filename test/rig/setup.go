@@ -89,11 +89,11 @@ func buildBerth() (string, error) {
 	}
 	info, _ := debug.ReadBuildInfo()
 	race := fmt.Sprint("-race=", slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
-	dir, unlock, err := lockFolder("berth", root+race)
+	dir, lock, err := lockFolder("berth", root+race)
 	if err != nil {
 		return "", err
 	}
-	defer unlock()
+	defer lock.Close()
 	// Listing the sources tells go test that its cached results depend on them.
 	_ = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && strings.HasPrefix(entry.Name(), ".") {
@@ -123,11 +123,11 @@ func buildNative() (string, error) {
 
 // cached returns the cache folder for a key, once fill has filled it without error.
 func cached(name, key string, fill func(dir string) error) (string, error) {
-	dir, unlock, err := lockFolder(name, key)
+	dir, lock, err := lockFolder(name, key)
 	if err != nil {
 		return "", err
 	}
-	defer unlock()
+	defer lock.Close()
 	finished := filepath.Join(dir, "finished")
 	if _, err := os.Stat(finished); err == nil {
 		return dir, nil
@@ -142,7 +142,7 @@ func cached(name, key string, fill func(dir string) error) (string, error) {
 }
 
 // lockFolder keeps other test binaries and work trees out of a cache folder.
-func lockFolder(name, key string) (dir string, unlock func() error, err error) {
+func lockFolder(name, key string) (dir string, lock *flock.Flock, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", nil, err
@@ -151,8 +151,8 @@ func lockFolder(name, key string) (dir string, unlock func() error, err error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", nil, err
 	}
-	lock := flock.New(dir + ".lock")
-	return dir, lock.Close, lock.Lock()
+	lock = flock.New(dir + ".lock")
+	return dir, lock, lock.Lock()
 }
 
 func run(dir, name string, args ...string) error {

@@ -1,5 +1,6 @@
 """An ONNX Runtime session, set up as a model's configuration asks."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ Tensors = dict[str, Array]
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
+CUDA_FAILURE = re.compile(r"CU[A-Z]+ failure [^;]*")
+OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED")
 
 GRAPH_LEVELS = {
     -1: ort.GraphOptimizationLevel.ORT_ENABLE_BASIC,
@@ -33,18 +36,8 @@ class Session:
     def __init__(self, folder: str, config: Config, gpu: int | None) -> None:
         self.warnings: list[str] = []
         path = _model_file(folder, config)
-        providers: list[Any] = [CPU]
-        if gpu is not None and CUDA in ort.get_available_providers():
-            if hasattr(ort, "preload_dlls"):
-                ort.preload_dlls()
-            providers.insert(0, (CUDA, _cuda_options(config, gpu)))
-        # Left to itself, ONNX Runtime would answer "out of memory" by moving to the CPU.
-        self._session = ort.InferenceSession(path, _options(config), providers, enable_fallback=0)
-        if gpu is not None and CUDA not in self._session.get_providers():
-            self.warnings.append(
-                "has a GPU but computes on the CPU, since ONNX Runtime cannot use CUDA: "
-                "`berth runtime install --fresh` tells why"
-            )
+        session = None if gpu is None else self._open_on_gpu(path, config, gpu)
+        self._session = session or ort.InferenceSession(path, _options(config), [CPU])
         self.warnings += [
             f"runs without the accelerator '{name}', which needs NVIDIA's Triton image"
             for name in _accelerators(config, "cpu" if gpu is None else "gpu")
@@ -63,6 +56,25 @@ class Session:
         self._run_options = ort.RunOptions()
         if arenas := _parameters(config).get("memory.enable_memory_arena_shrinkage"):
             self._run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", arenas)
+
+    def _open_on_gpu(self, path: str, config: Config, gpu: int) -> Any:
+        session, reason = None, "onnxruntime-gpu is not installed: run `berth runtime install`"
+        if CUDA in ort.get_available_providers():
+            if hasattr(ort, "preload_dlls"):
+                ort.preload_dlls()
+            providers = [(CUDA, _cuda_options(config, gpu)), CPU]
+            try:
+                # Left to itself, ONNX Runtime would move to the CPU for lack of memory too.
+                session = ort.InferenceSession(path, _options(config), providers, enable_fallback=0)
+                reason = "ONNX Runtime cannot load CUDA's libraries; see Triton's log"
+            except Exception as error:
+                failure = CUDA_FAILURE.search(str(error))
+                if failure is None or OUT_OF_MEMORY.search(str(error)):
+                    raise
+                reason = failure[0].strip()
+        if session is None or CUDA not in session.get_providers():
+            self.warnings.append(f"has a GPU but computes on the CPU: {reason}")
+        return session
 
     def run(self, inputs: Tensors, names: list[str]) -> Tensors:
         feed = {name: self._adapt(name, array) for name, array in inputs.items()}
