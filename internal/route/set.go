@@ -1,0 +1,46 @@
+package route
+
+import "sync/atomic"
+
+// Set is one model's routes. The zero value is empty, and it is safe for concurrent use.
+type Set struct {
+	routes    atomic.Pointer[[]*Route]
+	requests  atomic.Uint64
+	sequences sequences
+}
+
+// Store replaces the routes, and keeps the slice.
+func (s *Set) Store(routes []*Route) { s.routes.Store(&routes) }
+
+// Requests is how many times Acquire and Continue have counted a request.
+func (s *Set) Requests() uint64 { return s.requests.Load() }
+
+// Acquire counts a request, and leases the least busy open route. It returns nil if there is none.
+func (s *Set) Acquire() *Lease { return s.pick(s.requests.Add(1)) }
+
+// Peek is Acquire for a call that is not demand.
+func (s *Set) Peek() *Lease { return s.pick(0) }
+
+// pick begins its search at turn, so that equals share the requests.
+func (s *Set) pick(turn uint64) *Lease {
+	for {
+		list := s.routes.Load()
+		if list == nil {
+			return nil
+		}
+		var best *Route
+		least := int64(closed)
+		for i := range *list {
+			r := (*list)[(turn+uint64(i))%uint64(len(*list))]
+			if n := r.count.Load(); n < least {
+				best, least = r, n
+			}
+		}
+		if best == nil {
+			return nil
+		}
+		if lease := best.Lease(); lease != nil {
+			return lease
+		}
+	}
+}
