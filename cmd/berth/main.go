@@ -27,12 +27,14 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "berth",
 		Short:         "Serve more Triton models than fit in GPU memory",
+		Version:       buildVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.AddCommand(
 		devicesCommand(),
 		runtimeCommand(),
+		versionCommand(),
 	)
 	return root
 }
