@@ -49,6 +49,9 @@ func (d *device) freeWithin(reading Size, mem Memory) Size {
 func assignIDs(devices []device) {
 	names := func(d *device) [3]string {
 		vendor := strings.ReplaceAll(cmp.Or(d.Vendor, "gpu"), " ", "-")
+		if d.processor {
+			vendor = "opencl-cpu"
+		}
 		names := [3]string{d.uuid, "", vendor + "-" + strconv.Itoa(d.Index)}
 		if d.PCI != "" {
 			names[1] = vendor + "-" + d.PCI

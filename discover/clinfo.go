@@ -54,8 +54,8 @@ func openCLInventory(platforms []clPlatform) (inv inventory) {
 			d, kind := openCLDevice(props, p.name), openCLType(props, p.name)
 			listed.Devices = append(listed.Devices, OpenCLDevice{Name: d.Name, Type: kind, PCI: d.PCI, TotalMemory: d.TotalMemory})
 			if kind == "cpu" {
-				d.Vendor, d.SharesHostMemory = cmp.Or(d.Vendor, "cpu"), true
-				d.processor, d.reason = true, "an OpenCL device on the host's CPU, not a GPU"
+				d.processor, d.SharesHostMemory = true, true
+				d.reason = "an OpenCL device on the host's CPU, not a GPU"
 			}
 			d.Index, d.view, d.key = j, i, strconv.Itoa(i)+"/"+strconv.Itoa(j)
 			inv.devices = append(inv.devices, d)

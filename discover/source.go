@@ -79,7 +79,7 @@ func newGuard(s source, limit time.Duration) *guard {
 
 // call runs f under g, and puts the source's name before each error.
 func call[T any](ctx context.Context, g *guard, f func(context.Context) (T, error)) (T, error) {
-	late := fmt.Errorf("no answer within %v: %w", g.limit, context.DeadlineExceeded)
+	late := timeoutError(g.limit)
 	ctx, cancel := context.WithTimeoutCause(ctx, g.limit, late)
 	defer cancel()
 	// f is told to stop a little early, so that what it has by then still counts.
@@ -109,6 +109,12 @@ func call[T any](ctx context.Context, g *guard, f func(context.Context) (T, erro
 		return none, g.blame(context.Cause(ctx))
 	}
 }
+
+// timeoutError is a context.DeadlineExceeded that names its limit.
+type timeoutError time.Duration
+
+func (e timeoutError) Error() string { return fmt.Sprint("no answer within ", time.Duration(e)) }
+func (timeoutError) Unwrap() error   { return context.DeadlineExceeded }
 
 func (g *guard) blame(err error) error {
 	errs := flatten(err)

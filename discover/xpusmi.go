@@ -77,12 +77,16 @@ func (s xpuSMI) describe(ctx context.Context, c xpuCard) (device, error) {
 			break
 		}
 	}
+	return c.device(key), firstErr
+}
+
+func (c xpuCard) device(key string) device {
 	return device{key: key, uuid: c.uuid, tiles: c.tiles, toolID: c.id, GpuInfo: GpuInfo{
 		Vendor: VendorIntel, Library: LibraryOneAPI,
 		Name: c.name, PCI: c.pci, PCIID: c.pciID, Driver: c.driver,
 		TotalMemory: c.total, FreeMemory: c.free,
 		Integrated: c.integrated, SharesHostMemory: c.integrated,
-	}}, firstErr
+	}}
 }
 
 func (s xpuSMI) readFree(ctx context.Context, devices []device) (map[string]Size, error) {

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -140,11 +142,16 @@ func unsupported(list []discover.UnsupportedGpuInfo) (lines []string) {
 	return lines
 }
 
+// warnings gives each text once, since most hold for all of a vendor's devices.
 func warnings(gpus discover.GpuInfoList) (lines []string) {
+	ids := make(map[string][]string)
 	for _, g := range gpus {
 		for _, text := range g.Warnings {
-			lines = append(lines, g.ID+": "+text)
+			ids[text] = append(ids[text], g.ID)
 		}
+	}
+	for _, text := range slices.Sorted(maps.Keys(ids)) {
+		lines = append(lines, fmt.Sprintf("%s (%s)", text, strings.Join(ids[text], ", ")))
 	}
 	return lines
 }
