@@ -62,7 +62,8 @@ func (e environment) writeManifest(m manifest) error {
 
 // refresh writes the files that come from this binary, where they differ.
 func (e environment) refresh() error {
-	err := update(e.server(), []byte(strings.ReplaceAll(wrapper, "@ENVIRONMENT@", string(e))), 0o755)
+	quoted := strings.ReplaceAll(string(e), "'", `'\''`)
+	err := update(e.server(), []byte(strings.ReplaceAll(wrapper, "@ENVIRONMENT@", quoted)), 0o755)
 	files, _ := backend.ReadDir("backend")
 	for _, file := range files {
 		source, _ := backend.ReadFile("backend/" + file.Name())

@@ -6,8 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-
-	"github.com/berth-gateway/berth/internal/launch"
+	"strings"
 )
 
 const elsewhere = "Run Berth in a container (NVIDIA's Triton image, or Debian 12 or Ubuntu 22.04 and later), " +
@@ -41,9 +40,8 @@ func suitable(goos, goarch, libc string) error {
 }
 
 func checkDir(dir string) error {
-	if !launch.ShellSafe(dir) {
-		return fmt.Errorf("the embedded Triton cannot run from %q, because it passes its path to a shell unquoted: "+
-			"set BERTH_RUNTIME_DIR to a path without spaces or punctuation", dir)
+	if strings.Contains(dir, ":") {
+		return fmt.Errorf("a Python environment cannot live in %q: set BERTH_RUNTIME_DIR to a path without a colon", dir)
 	}
 	return nil
 }

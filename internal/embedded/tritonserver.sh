@@ -2,6 +2,14 @@
 # NVIDIA's tritonserver, with the environment that its Python backend needs.
 # Berth writes this file, and undoes changes to it.
 root='@ENVIRONMENT@'
+
+# Triton passes its backends' paths to a shell unquoted. So a folder with spaces or
+# punctuation gets another name, which lasts as long as this process does.
+case $root in *[!A-Za-z0-9/._-]*)
+	exec 9<"$root"
+	root=/proc/$$/fd/9
+	;;
+esac
 triton="$root/wheel/pytriton/tritonserver"
 
 export PATH="$root/bin:$PATH"

@@ -47,9 +47,3 @@ func owned(arg string) (reason string) {
 	}
 	return ""
 }
-
-// ShellSafe reports whether a path survives a shell unquoted, which is how
-// Triton's Python backend passes paths to its workers.
-func ShellSafe(path string) bool {
-	return !strings.ContainsAny(path, " \t\n\"'`$&;|<>()*?[]{}\\#")
-}

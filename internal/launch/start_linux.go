@@ -24,6 +24,9 @@ const (
 	startAttempts = 3
 	probeInterval = 20 * time.Millisecond
 	probeTimeout  = 2 * time.Second
+
+	// shellSyntax is what a path must not hold: the Python backend passes it to a shell unquoted.
+	shellSyntax = " \t\n\"'`$&;|<>()*?[]{}\\#"
 )
 
 // Start runs Triton and returns once it is live. ctx bounds only the start; the
@@ -92,7 +95,7 @@ func startOnce(ctx context.Context, o Options) (*Process, error) {
 func (o *Options) aliasRepositories(prefix string) error {
 	o.Repositories = slices.Clone(o.Repositories)
 	for i, path := range o.Repositories {
-		if ShellSafe(path) || strings.Contains(path, "://") {
+		if !strings.ContainsAny(path, shellSyntax) || strings.Contains(path, "://") {
 			continue
 		}
 		target, err := filepath.Abs(path)

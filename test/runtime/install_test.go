@@ -96,7 +96,7 @@ const answers = "[1 2 3] squared is [1 4 9]"
 // One story, since each install takes many seconds.
 func TestInstall(t *testing.T) {
 	t.Parallel()
-	m := machine{dir: t.TempDir()}
+	m := machine{dir: filepath.Join(t.TempDir(), "Zoë's cache (new)")}
 
 	t.Log("an install that is killed or interrupted counts for nothing")
 	m.begin(t, "install").await(t, "Installing NVIDIA's Triton").signal(syscall.SIGKILL)
@@ -217,7 +217,7 @@ func TestInstallGetsPythonThroughConda(t *testing.T) {
 
 func TestInstallRefusesBadInput(t *testing.T) {
 	t.Parallel()
-	machine{dir: filepath.Join(t.TempDir(), "my runtime")}.begin(t, "install").ends(t, 1, "BERTH_RUNTIME_DIR", "without spaces")
+	machine{dir: filepath.Join(t.TempDir(), "a:b")}.begin(t, "install").ends(t, 1, "BERTH_RUNTIME_DIR", "without a colon")
 	machine{dir: filepath.Join(os.DevNull, "x")}.begin(t, "install").ends(t, 1, "a folder that you can write to")
 	machine{dir: t.TempDir()}.begin(t, "install", "--with=--pre").ends(t, 1, "give one package")
 }
