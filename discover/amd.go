@@ -29,14 +29,20 @@ var apuTargets = []string{
 	"gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153",
 }
 
+// AMD numbers its APUs and its cards in ranges of their own.
+var (
+	apuID      = regexp.MustCompile(`^1002:(1|98)`)
+	discreteID = regexp.MustCompile(`^1002:[67]`)
+)
+
 // integrated goes from the surest sign to the least, since no source has them all.
 func (c amdCard) integrated() bool {
 	vram, known := c.vram.total.Bytes()
 	gtt, _ := c.gtt.total.Bytes()
 	switch {
-	case slices.Contains(apuTargets, c.gfx):
+	case slices.Contains(apuTargets, c.gfx), apuID.MatchString(c.pciID):
 		return true
-	case c.discrete || !known:
+	case c.discrete, discreteID.MatchString(c.pciID), !known:
 		return false
 	case vram < gib, c.bank.Known() && c.bank == c.gtt.total && vram < gtt:
 		return true

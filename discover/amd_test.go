@@ -3,6 +3,7 @@
 package discover
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"testing"
@@ -67,20 +68,24 @@ func TestAMDSysfsFindsTheDomainThroughTheRenderNode(t *testing.T) {
 
 func TestAMDIntegratedParts(t *testing.T) {
 	for name, tc := range map[string]struct {
+		id                 string
 		gfx, vram, gtt     int
 		integrated, shares bool
 		want               string
 	}{
-		"a small carve-out":        {0, 512, 4096, true, true, "3.0 GiB/4.0 GiB"},
-		"GTT beyond free host RAM": {110003, 4096, 32768, true, true, "10.0 GiB/32.0 GiB"},
-		"a large carve-out":        {110501, 98304, 16384, true, false, "96.0 GiB/96.0 GiB"},
-		"a small discrete card":    {100304, 4096, 32768, false, false, "4.0 GiB/4.0 GiB"},
+		"a small carve-out":        {"", 0, 512, 4096, true, true, "3.0 GiB/4.0 GiB"},
+		"GTT beyond free host RAM": {"", 110003, 4096, 32768, true, true, "10.0 GiB/32.0 GiB"},
+		"a large carve-out":        {"", 110501, 98304, 16384, true, false, "96.0 GiB/96.0 GiB"},
+		"a small discrete card":    {"", 100304, 4096, 32768, false, false, "4.0 GiB/4.0 GiB"},
+		"a card by its number":     {"1002:67DF", 0, 4096, 32768, false, false, "4.0 GiB/4.0 GiB"},
+		"an APU by its number":     {"1002:1586", 0, 8192, 16384, true, true, "10.0 GiB/16.0 GiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
 			m.ram(64, 10)
 			m.kfdNode(1, 3, 0, tc.gfx, 0xa)
 			m.amdCard(0, 3, tc.vram, 0, tc.gtt)
+			m.card("card0", "amdgpu", cmp.Or(tc.id, "1002:ffff"), "0000:03:00.0")
 			d := m.open()
 			gpus := d.SystemInfo(t.Context()).GPUs
 			equal(t, "integrated, shares", [2]bool{gpus[0].Integrated, gpus[0].SharesHostMemory}, [2]bool{tc.integrated, tc.shares})
@@ -167,6 +172,12 @@ func TestAMDSMI(t *testing.T) {
 	equal(t, "refreshed", refreshed(t, d), memories(info.GPUs))
 	equal(t, "runs to refresh", len(m.runs("amd-smi")), 1)
 	equal(t, "runs of rocm-smi", m.runs("rocm-smi"), nil)
+}
+
+func TestAMDSMIWithOneGPUAndNoList(t *testing.T) {
+	m := newMachine(t)
+	m.tool("amd-smi", "*", `{"gpu": 0, "mem_usage": {"total_vram": 2048, "used_vram": 1024}}`)
+	equal(t, "devices", refreshed(t, m.open()), []string{"amd-0 1.0 GiB/2.0 GiB"})
 }
 
 func TestParseGFX(t *testing.T) {

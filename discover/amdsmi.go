@@ -63,6 +63,8 @@ func parseAMDSMI(text string) (cards []amdCard, ok bool) {
 	root, ok := parseJSON(text)
 	if root.has("gpu_data") {
 		root = root.get("gpu_data")
+	} else if root.has("gpu") { // one GPU, without a list around it
+		root = node{[]any{root.value}}
 	}
 	if _, isArray := root.value.([]any); !ok || !isArray {
 		return nil, false

@@ -74,15 +74,13 @@ func assignIDs(devices []device) {
 }
 
 func (h *host) addLibraries(devices []device) {
-	for library, minimum := range map[string]int64{
-		LibraryCUDA: 457 * mib, LibraryROCm: 457 * mib, LibraryMetal: 512 * mib, LibraryOneAPI: 0, LibraryOpenCL: 0,
-	} {
-		if own := ofLibrary(devices, library); len(own) > 0 {
-			paths := h.libraryPaths(library)
-			for _, d := range own {
-				d.LibraryPaths, d.MinimumMemory = paths, minimum
-			}
+	paths := make(map[string][]string)
+	for i := range devices {
+		d := &devices[i]
+		if _, searched := paths[d.Library]; !searched {
+			paths[d.Library] = h.libraryPaths(d.Library)
 		}
+		d.LibraryPaths, d.MinimumMemory = paths[d.Library], minimumMemory(d.Library)
 	}
 	if own := ofLibrary(devices, LibraryROCm); len(own) > 0 {
 		targets := h.rocBLASTargets()
@@ -90,6 +88,17 @@ func (h *host) addLibraries(devices []device) {
 			h.checkROCm(d, targets)
 		}
 	}
+}
+
+// minimumMemory is about what a library's context takes; the figures are Ollama's.
+func minimumMemory(library string) int64 {
+	switch library {
+	case LibraryCUDA, LibraryROCm:
+		return 457 * mib
+	case LibraryMetal:
+		return 512 * mib
+	}
+	return 0
 }
 
 // keepOnePerPool sets aside MIG instances that share memory with an earlier one,

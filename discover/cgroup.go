@@ -21,17 +21,22 @@ func (h *host) cgroupDirs(controller string) []string {
 		if len(fields) != 3 {
 			continue
 		}
-		mount := cgroupRoot
-		if slices.Contains(strings.Split(fields[1], ","), controller) {
-			mount = path.Join(cgroupRoot, controller)
-		} else if fields[1] != "" {
+		if fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), controller) {
 			continue
+		}
+		mount := path.Join(cgroupRoot, fields[1]) // such as "cpu,cpuacct", or nothing in version 2
+		if fields[1] != "" && !h.exists(mount) {
+			mount = path.Join(cgroupRoot, controller)
 		}
 		for group := path.Clean("/" + fields[2]); group != "/"; group = path.Dir(group) {
 			dirs = append(dirs, mount+group)
 		}
+		dirs = append(dirs, mount)
 	}
-	return append(dirs, path.Join(cgroupRoot, controller), cgroupRoot)
+	if len(dirs) == 0 {
+		return []string{path.Join(cgroupRoot, controller), cgroupRoot}
+	}
+	return dirs
 }
 
 // limitMemory lowers the host's figures to the tightest cgroup's.

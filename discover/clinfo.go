@@ -102,15 +102,20 @@ func openCLType(p map[string]string, platform string) string {
 	return ""
 }
 
+// openCLVendor trusts the name over the number, as PoCL gives Intel's to any x86.
 func openCLVendor(p map[string]string, platform string) string {
 	id, _ := strconv.ParseUint(p["CL_DEVICE_VENDOR_ID"], 0, 32)
-	if vendor := vendorOfPCI(strconv.FormatUint(id, 16)); vendor != "" {
-		return vendor
-	}
-	switch name := strings.ToLower(openCLVendors.FindString(p["CL_DEVICE_VENDOR"] + " " + p["CL_DEVICE_NAME"] + " " + platform)); name {
-	case "":
-		return strings.ToLower(p["CL_DEVICE_VENDOR"])
-	case VendorNVIDIA, VendorIntel, VendorApple:
+	return cmp.Or(
+		vendorNamedIn(p["CL_DEVICE_VENDOR"]),
+		vendorOfPCI(strconv.FormatUint(id, 16)),
+		vendorNamedIn(p["CL_DEVICE_NAME"]+" "+platform),
+		strings.ToLower(p["CL_DEVICE_VENDOR"]),
+	)
+}
+
+func vendorNamedIn(text string) string {
+	switch name := strings.ToLower(openCLVendors.FindString(text)); name {
+	case "", VendorNVIDIA, VendorIntel, VendorApple:
 		return name
 	}
 	return VendorAMD

@@ -78,3 +78,15 @@ func TestRealClinfo(t *testing.T) {
 }
 
 func isPoCL(p clPlatform) bool { return p.name == "Portable Computing Language" }
+
+func TestSkipOpenCL(t *testing.T) {
+	m := newMachine(t)
+	m.tool("clinfo", "*", clJSON)
+	New(Options{Root: m.root, Env: []string{"PATH=" + m.bin}, SkipOpenCL: true}).SystemInfo(t.Context())
+	equal(t, "runs", m.runs("clinfo"), nil)
+}
+
+func TestOpenCLVendorIsNamedBeforeItIsNumbered(t *testing.T) {
+	pocl := map[string]string{"CL_DEVICE_VENDOR": "AuthenticAMD", "CL_DEVICE_VENDOR_ID": "0x8086"}
+	equal(t, "vendor", openCLVendor(pocl, "Portable Computing Language"), VendorAMD)
+}

@@ -96,6 +96,9 @@ func TestCgroupLimits(t *testing.T) {
 			"memory/memory.limit_in_bytes", size(4), "memory/memory.usage_in_bytes", size(3), "memory/memory.stat", "inactive_file 1\ntotal_inactive_file " + size(1),
 			"cpu/cpu.cfs_quota_us", "300000", "cpu/cpu.cfs_period_us", "100000",
 		}, 4, 2, 3},
+		"v1, under its mount's full name": {"3:cpu,cpuacct:/a", []string{
+			"cpu,cpuacct/a/cpu.cfs_quota_us", "200000", "cpu,cpuacct/a/cpu.cfs_period_us", "100000",
+		}, 64, 40, 2},
 		"v1, unlimited": {"4:memory:/a\n3:cpu,cpuacct:/a", []string{
 			"memory/a/memory.limit_in_bytes", "9223372036854771712", "cpu/a/cpu.cfs_quota_us", "-1", "cpu/a/cpu.cfs_period_us", "100000",
 		}, 64, 40, 8},

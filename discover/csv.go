@@ -18,7 +18,10 @@ type csvTable struct {
 func parseCSV(text string, columns ...string) (table csvTable, ok bool) {
 	var header []string
 	for line := range strings.Lines(text) {
-		cells := splitCells(line)
+		cells := splitCells(line, ",")
+		if spaced := splitCells(line, ", "); len(spaced) == len(header) {
+			cells = spaced // a bare comma is then part of a value
+		}
 		switch names := columnNames(cells); {
 		case slices.ContainsFunc(names, func(name string) bool { return slices.Contains(columns, name) }):
 			header = names
@@ -36,8 +39,8 @@ func parseCSV(text string, columns ...string) (table csvTable, ok bool) {
 	return table, header != nil
 }
 
-func splitCells(line string) []string {
-	cells := strings.Split(line, ",")
+func splitCells(line, separator string) []string {
+	cells := strings.Split(line, separator)
 	for i := range cells {
 		cells[i] = strings.TrimSpace(cells[i])
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -25,17 +26,23 @@ type Options struct {
 	Env []string
 	// Timeout is how long each source may take in one call. Zero means [DefaultTimeout].
 	Timeout time.Duration
+	// SkipOpenCL leaves out clinfo, which opens every device and compiles a kernel
+	// on it. That can take seconds, and holds some GPU memory meanwhile.
+	SkipOpenCL bool
 }
 
 // A Discoverer reads one host. It is safe for concurrent use, and does nothing
 // between calls.
 type Discoverer struct {
 	host   *host
-	chains [][]*guard // most trusted first; within a chain, each stands in for the one before
+	chains [][]*guard            // most trusted first; within a chain, each stands in for the one before
+	last   atomic.Pointer[stock] // nil until a SystemInfo has run to its end
+}
 
-	mu     sync.Mutex
-	usable []device // as of the last SystemInfo; replaced, never changed
-	taken  bool     // whether there has been one
+// stock is what later calls need of a SystemInfo. It is never changed.
+type stock struct {
+	usable []device
+	err    error // of the sources that could not be read
 }
 
 // New returns a Discoverer. It reads nothing yet.
@@ -47,15 +54,18 @@ func New(opts Options) *Discoverer {
 		opts.Timeout = DefaultTimeout
 	}
 	h := &host{root: opts.Root, env: slices.Clone(opts.Env)}
-	return newDiscoverer(h, opts.Timeout, [][]source{
+	chains := [][]source{
 		{&nvml{host: h}, &nvidiaSMI{host: h}, jetson{h}},
 		{amdSysfs{h}},
 		{amdSMI{h}, &rocmSMI{host: h}},
 		{xpuSMI{h}},
 		{metal{h}},
 		{drm{h}},
-		{&clinfo{host: h}},
-	})
+	}
+	if !opts.SkipOpenCL {
+		chains = append(chains, []source{&clinfo{host: h}})
+	}
+	return newDiscoverer(h, opts.Timeout, chains)
 }
 
 func newDiscoverer(h *host, limit time.Duration, chains [][]source) *Discoverer {
@@ -70,7 +80,13 @@ func newDiscoverer(h *host, limit time.Duration, chains [][]source) *Discoverer 
 
 // SystemInfo asks every source, side by side, and returns what they found. A
 // source that fails or runs out of time adds to Errors and costs nothing else.
+// The GPUs that it finds are those that later calls read, unless ctx ends first.
 func (d *Discoverer) SystemInfo(ctx context.Context) SystemInfo {
+	info, _ := d.takeStock(ctx)
+	return info
+}
+
+func (d *Discoverer) takeStock(ctx context.Context) (SystemInfo, *stock) {
 	found := make([]inventory, len(d.chains))
 	errs := make([]error, len(d.chains))
 	var wg sync.WaitGroup
@@ -87,36 +103,31 @@ func (d *Discoverer) SystemInfo(ctx context.Context) SystemInfo {
 	for _, inv := range found {
 		info.OpenCL = append(info.OpenCL, inv.platforms...)
 	}
-	var usable []device
+	s := &stock{err: errors.Join(errs...)}
 	for _, dev := range d.host.assess(devices, cpu.Memory) {
 		if dev.reason != "" {
 			info.Unsupported = append(info.Unsupported, UnsupportedGpuInfo{dev.info(), dev.reason})
 			continue
 		}
-		usable = append(usable, dev)
+		s.usable = append(s.usable, dev)
 		info.GPUs = append(info.GPUs, dev.info())
 	}
-
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.usable, d.taken = usable, true
-	return info
+	if ctx.Err() == nil {
+		d.last.Store(s)
+	}
+	return info, s
 }
 
-// devices returns the usable devices, taking stock first if nobody has.
+// devices returns the usable devices, taking stock first if nobody has. The errors
+// of that come with them when they are news, or when they may be why there are none.
 func (d *Discoverer) devices(ctx context.Context) ([]device, error) {
-	d.mu.Lock()
-	usable, taken := d.usable, d.taken
-	d.mu.Unlock()
-	if taken {
-		return usable, nil
+	s := d.last.Load()
+	if s == nil {
+		_, s = d.takeStock(ctx)
+	} else if len(s.usable) > 0 {
+		return s.usable, nil
 	}
-	var errs []error
-	for _, text := range d.SystemInfo(ctx).Errors {
-		errs = append(errs, errors.New(text))
-	}
-	usable, _ = d.devices(ctx)
-	return usable, errors.Join(errs...)
+	return s.usable, s.err
 }
 
 // Close waits for calls in progress and releases NVML. It returns an error if a

@@ -192,41 +192,28 @@ func TestFindGPULibs(t *testing.T) {
 	equal(t, "libraries", got, []string{m.root + "/mine [1]/libcuda.so.1", m.root + "/usr/lib64/libcuda.so.1"})
 }
 
-func benchmarkRefresh(b *testing.B, m *machine) {
+func TestCancelledCallDoesNotLoseTheDevices(t *testing.T) {
+	m := newMachine(t)
+	m.tool("nvidia-smi", "*", smiHeader+smiRow0)
 	d := m.open()
-	if n := len(d.SystemInfo(b.Context()).GPUs); n != 8 {
-		b.Fatalf("%d devices, want 8", n)
-	}
-	for b.Loop() {
-		if _, err := d.RefreshFreeMemory(b.Context()); err != nil {
-			b.Fatal(err)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 2 { // before the first stock is taken, and after
+		d.SystemInfo(ctx)
+		if _, err := d.RefreshFreeMemory(ctx); !errors.Is(err, context.Canceled) {
+			t.Errorf("cancelled refresh: %v", err)
 		}
+		equal(t, "refreshed", refreshed(t, d), []string{"GPU-aa11 20.0 GiB/24.0 GiB"})
 	}
 }
 
-func BenchmarkRefreshSysfs(b *testing.B) {
-	m := newMachine(b)
-	for i := range 8 {
-		m.kfdNode(1+i, 1+i, 0, 90010, 0)
-		m.amdCard(i, 1+i, 65536, 1024, 1024)
-	}
-	benchmarkRefresh(b, m)
-}
-
-func BenchmarkRefreshTool(b *testing.B) {
-	m, text := newMachine(b), "uuid, memory.free [MiB]\n"
-	for i := range 8 {
-		text += fmt.Sprintf("GPU-%d, 1024 MiB\n", i)
-	}
-	m.tool("nvidia-smi", "*", text)
-	benchmarkRefresh(b, m)
-}
-
-func BenchmarkHostMemory(b *testing.B) {
-	d := New(Options{})
-	for b.Loop() {
-		if _, err := d.HostMemory(b.Context()); err != nil {
-			b.Fatal(err)
-		}
+func TestRefreshTellsUnreadableFromNoGPUs(t *testing.T) {
+	m := newMachine(t)
+	equal(t, "without GPUs", refreshed(t, m.open()), nil)
+	m.script("nvidia-smi", "echo Driver/library version mismatch; exit 18")
+	d := m.open()
+	for range 2 {
+		_, err := d.RefreshFreeMemory(t.Context())
+		contains(t, "error", err, "version mismatch")
 	}
 }

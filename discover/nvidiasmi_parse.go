@@ -79,14 +79,16 @@ type smiXMLBoard struct {
 	} `xml:"mig_devices>mig_device"`
 }
 
+// Process names are printed unescaped, so any user's could spoil the document.
+var processName = regexp.MustCompile(`(?s)<process_name>.*?</process_name>`)
+
 func parseSMIXML(text string) ([]board, bool) {
 	var log struct {
 		Driver string        `xml:"driver_version"`
 		KMD    string        `xml:"kmd_version"`
 		Boards []smiXMLBoard `xml:"gpu"`
 	}
-	// Process names are printed unescaped, in whatever encoding they have.
-	dec := xml.NewDecoder(strings.NewReader(strings.ToValidUTF8(text, "?")))
+	dec := xml.NewDecoder(strings.NewReader(strings.ToValidUTF8(processName.ReplaceAllString(text, ""), "?")))
 	dec.Strict = false
 	if dec.Decode(&log) != nil {
 		return nil, false

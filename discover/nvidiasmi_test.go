@@ -31,7 +31,7 @@ func migXML(lastFreeMiB int) string {
 	return `<?xml version="1.0" ?><nvidia_smi_log><driver_version>610.10 [Deprecated]</driver_version><gpu id="00000000:0D:00.0">
 		<product_name>NVIDIA H100</product_name><uuid>GPU-cc44</uuid><mig_mode><current_mig>Enabled</current_mig></mig_mode><mig_devices>` +
 		instance(2, 9, 0, 10240, lastFreeMiB) + instance(0, 1, 0, 40960, 30720) + instance(1, 1, 1, 40960, 30720) +
-		"</mig_devices><processes><process_name>a && b \xff</process_name></processes></gpu></nvidia_smi_log>"
+		"</mig_devices><processes><process_name>a && b <c \x01\xff</process_name></processes></gpu></nvidia_smi_log>"
 }
 
 func TestNvidiaSMIDescribesADevice(t *testing.T) {
@@ -60,6 +60,7 @@ func TestNvidiaSMIOutputs(t *testing.T) {
 		"warnings first":         {output: "WARNING: infoROM is corrupted, at gpu 0000:0A:00.0\n" + smiHeader + smiRow0, want: []string{first}},
 		"BOM, CRLF, other order": {output: "\ufeffmemory.free [MiB], uuid\r\n1024, GPU-1\r\n", want: []string{"GPU-1 1.0 GiB/unknown"}},
 		"UTF-16":                 {output: "\xff\xfeu\x00u\x00i\x00d\x00\n\x00G\x00P\x00U\x00-\x001\x00\n\x00", want: []string{"GPU-1 unknown/unknown"}},
+		"a comma in a cell":      {output: "name, uuid\nL4 (a,b), GPU-1\n", want: []string{"GPU-1 unknown/unknown"}},
 		"the reserve is not free": {
 			output: "uuid, memory.total, memory.reserved, memory.used\nGPU-1, 4096, 1024, 1024\n", want: []string{"GPU-1 2.0 GiB/4.0 GiB"},
 		},

@@ -12,7 +12,8 @@ import (
 // RefreshFreeMemory returns the GPUs of the last SystemInfo, in the same order,
 // with their free memory read anew. A device that could not be read is still in
 // the list, with unknown FreeMemory, and the error says why. One for which no
-// source has ever had a figure is unknown without an error.
+// source has ever had a figure is unknown without an error. An empty list comes
+// with an error if a source could not be read. Before any SystemInfo, it runs one.
 //
 // It starts at most one process for each vendor, or for each Intel device, and
 // none where NVML or sysfs has the figures.

@@ -87,6 +87,9 @@ func call[T any](ctx context.Context, g *guard, f func(context.Context) (T, erro
 	defer cancelEarly()
 
 	var none T
+	if ctx.Err() != nil {
+		return none, g.blame(context.Cause(ctx))
+	}
 	select {
 	case g.busy <- struct{}{}:
 	case <-ctx.Done():
