@@ -15,7 +15,7 @@ var checkCUDA string
 
 func (in installer) build(ctx context.Context, env environment, py python, m *manifest) error {
 	in.say("Creating an environment with Python %s (%s)", py.Version, py.Executable)
-	if err := in.run(ctx, nil, py.Executable, "-I", "-m", "venv", string(env)); err != nil {
+	if err := in.venv(ctx, py, env); err != nil {
 		return err
 	}
 	// Apart from site-packages: only the server's files are wanted, not the Python package.
@@ -30,11 +30,6 @@ func (in installer) build(ctx context.Context, env environment, py python, m *ma
 		return err
 	}
 	return errors.Join(env.refresh(), env.writeManifest(*m))
-}
-
-func (in installer) pip(ctx context.Context, env environment, args ...string) error {
-	return in.run(ctx, []string{"PIP_USER=0"}, env.python(), append([]string{"-I", "-m", "pip", "install",
-		"--disable-pip-version-check", "--no-input", "--retries=2", "--only-binary=nvidia-pytriton,numpy"}, args...)...)
 }
 
 // addPackages installs all in one go, so that pip picks versions of the user's

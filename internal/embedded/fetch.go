@@ -43,12 +43,12 @@ func (in installer) fetchPython(ctx context.Context, unsuitable []python) (pytho
 }
 
 func (in installer) fetchWithOwnUV(ctx context.Context, host python) (python, error) {
-	in.say("Installing %s", uvWheel)
+	in.say("Installing %s, which can get another Python", uvWheel)
 	dir, err := in.newFolder(envPrefix)
 	if err != nil {
 		return python{}, err
 	}
-	if err := in.run(ctx, nil, host.Executable, "-I", "-m", "venv", dir); err != nil {
+	if err := in.venv(ctx, host, environment(dir)); err != nil {
 		return python{}, err
 	}
 	if err := in.pip(ctx, environment(dir), uvWheel); err != nil {

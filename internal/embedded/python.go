@@ -51,10 +51,10 @@ func (in installer) choosePython(ctx context.Context, earlier string) (python, e
 	}
 	py, err := in.fetchPython(ctx, rejected)
 	if err != nil {
-		return py, fmt.Errorf("no suitable Python: the embedded Triton needs 3.10, 3.11 or 3.12\n  %s\n"+
-			"Install one (Debian and Ubuntu: apt install python3-venv libpython3-dev) or name one with --python; "+
-			"or put uv or conda on PATH, and Berth gets one through it",
-			strings.ReplaceAll(strings.Join(append(reasons, err.Error()), "\n"), "\n", "\n  "))
+		return py, fmt.Errorf("no suitable Python: the embedded Triton needs 3.10, 3.11 or 3.12\n%s\n"+
+			"Install one (Debian 12 and Ubuntu: apt install python3-venv libpython3-dev), or name one with --python. "+
+			"Berth gets one itself if conda is on PATH, or if uv can reach GitHub or UV_PYTHON_INSTALL_MIRROR",
+			indent(strings.Join(append(reasons, err.Error()), "\n")))
 	}
 	return py, nil
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -15,16 +14,16 @@ import (
 
 var progressLine = regexp.MustCompile(`^\s*((?:Downloading|Using cached) \S+ \(.*|Building wheel .*started|Installing collected.*)`)
 
-// hints turn a tool's output into what to do about it. The first that matches wins.
+// hints turn pip's complaints into what to do about it. The first that matches wins.
 var hints = []struct {
 	symptom *regexp.Regexp
 	advice  string
 }{
 	{regexp.MustCompile(`No space left|Disk quota`),
 		"The disk is full: free some space, or point BERTH_RUNTIME_DIR and TMPDIR at another."},
-	{regexp.MustCompile(`CERTIFICATE_VERIFY_FAILED|SSLError|invalid peer certificate`),
-		"The package index's certificate is not trusted: set PIP_CERT and SSL_CERT_FILE to your organisation's CA bundle."},
-	{regexp.MustCompile(`(?i)connection broken|NewConnectionError|ProxyError|timed out|dns error|resolve host|error sending request`),
+	{regexp.MustCompile(`CERTIFICATE_VERIFY_FAILED|SSLError`),
+		"The package index's certificate is not trusted: set PIP_CERT to your organisation's CA bundle."},
+	{regexp.MustCompile(`(?i)connection broken|NewConnectionError|ProxyError|timed out`),
 		"The network cannot be reached: check it, or set HTTPS_PROXY, or PIP_INDEX_URL for a mirror. " +
 			"With no network, set PIP_NO_INDEX=1 and PIP_FIND_LINKS to a folder of wheels."},
 	{regexp.MustCompile(`ResolutionImpossible`),
@@ -44,19 +43,34 @@ func (in installer) run(ctx context.Context, env []string, name string, args ...
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.WaitDelay = 3 * time.Second
 	if err := cmd.Run(); err != nil {
-		text := output.text.String()
-		return fmt.Errorf("%s failed: %w\n%s%s", filepath.Base(name), err, lastLines(text, 10), adviceOn(text))
+		return fmt.Errorf("%w\n%s", err, indent(lastLines(output.text.String(), 12)))
 	}
 	return nil
 }
 
-func adviceOn(output string) string {
+func (in installer) venv(ctx context.Context, py python, env environment) error {
+	if err := in.run(ctx, nil, py.Executable, "-I", "-m", "venv", string(env)); err != nil {
+		return advise(fmt.Errorf("%s could not make an environment: %w", py.Executable, err))
+	}
+	return nil
+}
+
+func (in installer) pip(ctx context.Context, env environment, args ...string) error {
+	args = append([]string{"-I", "-m", "pip", "install", "--disable-pip-version-check", "--no-input", "--retries=2",
+		"--only-binary=nvidia-pytriton,numpy"}, args...)
+	if err := in.run(ctx, []string{"PIP_USER=0"}, env.python(), args...); err != nil {
+		return advise(fmt.Errorf("pip failed: %w", err))
+	}
+	return nil
+}
+
+func advise(err error) error {
 	for _, hint := range hints {
-		if hint.symptom.MatchString(output) {
-			return "\n" + hint.advice
+		if hint.symptom.MatchString(err.Error()) {
+			return fmt.Errorf("%w\n%s", err, hint.advice)
 		}
 	}
-	return ""
+	return err
 }
 
 type transcript struct {
@@ -83,3 +97,5 @@ func lastLines(text string, n int) string {
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	return strings.Join(lines[max(0, len(lines)-n):], "\n")
 }
+
+func indent(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") }
