@@ -4,9 +4,13 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
+	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
 )
+
+const connectTimeout = 20 * time.Second
 
 // base is what the two transports share.
 type base struct {
@@ -30,7 +34,7 @@ func (b *base) begin(ctx context.Context, o *callOptions) (_ context.Context, do
 		return nil, nil, notSent(context.Cause(b.open))
 	case ctx.Err() != nil:
 		return nil, nil, notSent(contextError(ctx))
-	case o.compression != NoCompression && o.compression != Gzip && o.compression != Deflate:
+	case o.compression != NoCompression && compressors[o.compression] == nil:
 		return nil, nil, notSent(badInput("unknown compression %q: use Gzip or Deflate", o.compression))
 	}
 	for key, values := range o.header {
@@ -64,7 +68,7 @@ func unanswered(sent bool, cause error) *Error {
 // servers would load "M/" as a hidden second copy of M.
 func checkModel(name, version string) error {
 	switch {
-	case name == "" || name == "." || name == ".." || strings.Contains(name, "/"):
+	case name == "" || name == "." || name == ".." || strings.Contains(name, "/") || !utf8.ValidString(name):
 		return notSent(badInput("%q is not a model name: give the name of its directory", name))
 	case strings.Trim(version, "0123456789") != "":
 		return notSent(badInput("%q is not a model version: give digits, or nothing for the latest", version))

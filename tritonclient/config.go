@@ -9,6 +9,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
 
 	"github.com/berth-gateway/berth/tritonclient/inference"
 	"github.com/berth-gateway/berth/tritonclient/internal/configtree"
@@ -28,12 +30,15 @@ type ModelConfig struct {
 // A ConfigError says what is wrong at one place in a model's configuration.
 type ConfigError struct {
 	File         string // empty unless the config came from ReadModelConfig
-	Line, Column int    // from 1; the column counts characters
+	Line, Column int    // from 1, or 0 for a config that came over gRPC; the column counts characters
 	Cause        string
 }
 
 // Error returns "file:line:column: cause".
 func (e *ConfigError) Error() string {
+	if e.Line == 0 {
+		return e.Cause
+	}
 	if e.File == "" {
 		return fmt.Sprintf("line %d, column %d: %s", e.Line, e.Column, e.Cause)
 	}
@@ -57,7 +62,7 @@ func ReadModelConfig(path string) (*ModelConfig, error) {
 }
 
 func parseModelConfig(file string, text []byte) (*ModelConfig, error) {
-	src, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(text))
+	src, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(text))
 	if err != nil {
 		return nil, &ConfigError{file, 1, 1, err.Error()}
 	}
@@ -84,7 +89,7 @@ func parseModelConfig(file string, text []byte) (*ModelConfig, error) {
 }
 
 // configFromProto converts a config that came over gRPC. Fields newer than our
-// bindings have no names there, so only the view can keep them.
+// bindings have no names there, so only the view can keep them, and Unknown says so.
 func configFromProto(view *inference.ModelConfig) (*ModelConfig, error) {
 	data, err := protojson.Marshal(view)
 	if err != nil {
@@ -95,7 +100,13 @@ func configFromProto(view *inference.ModelConfig) (*ModelConfig, error) {
 		return nil, err
 	}
 	c.view = view
-	return c, nil
+	return c, protorange.Range(view.ProtoReflect(), func(at protopath.Values) error {
+		if last := len(at.Path) - 1; at.Path[last].Kind() == protopath.UnknownAccessStep {
+			c.unknown = append(c.unknown, ConfigError{Cause: at.Path[:last].String() +
+				" has a newer field, which gRPC does not name and the JSON lacks: get the config over HTTP"})
+		}
+		return nil
+	})
 }
 
 // Proto returns the known fields, typed. The message is shared: do not change it.

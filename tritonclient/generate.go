@@ -70,8 +70,8 @@ func generateExchange(name, version, action string, input any) (exchange, error)
 }
 
 func readGenerations(resp *http.Response, limit int, yield func(Generation, error) bool) error {
-	// Triton sends no type if the model gives no response.
-	if t := resp.Header.Get("Content-Type"); strings.HasPrefix(t, "text/html") {
+	// Triton sends a plain, empty body if the model gives no response.
+	if t := resp.Header.Get("Content-Type"); strings.HasPrefix(t, "text/html") || strings.HasPrefix(t, "application/json") {
 		return fmt.Errorf("it is %s, not an event stream", t)
 	}
 	r, err := decompress(resp)

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
@@ -57,7 +59,13 @@ func dial(addr string, o clientOptions) (*grpc.ClientConn, error) {
 	if o.tls != nil {
 		creds = credentials.NewTLS(o.tls)
 	}
-	return grpc.NewClient(addr, append([]grpc.DialOption{grpc.WithTransportCredentials(creds)}, o.dialOptions...)...)
+	// Calls fail between attempts to connect, which gRPC would space up to two minutes apart.
+	retry := backoff.DefaultConfig
+	retry.BaseDelay, retry.MaxDelay = 50*time.Millisecond, time.Second
+	return grpc.NewClient(addr, append([]grpc.DialOption{
+		grpc.WithTransportCredentials(creds),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: connectTimeout}),
+	}, o.dialOptions...)...)
 }
 
 func (c *grpcClient) Close() error {
@@ -104,20 +112,21 @@ func outgoing(ctx context.Context, o *callOptions) context.Context {
 }
 
 // grpcError tells the server's answer from a failure on the way, which gRPC
-// reports with the same codes. Only an answer has a trailer.
+// reports with the same codes. Only an answer has a trailer or Triton's wording.
 func grpcError(ctx context.Context, err error, sent bool, trailer metadata.MD) *Error {
 	s := status.Convert(err)
+	answer := &Error{Code: s.Code(), Message: s.Message()}
 	var cause error
 	switch code := s.Code(); {
 	case ctx.Err() != nil && (code == codes.Canceled || code == codes.DeadlineExceeded):
 		cause = contextError(ctx)
 	case code == codes.DeadlineExceeded: // the server's clock can beat ours to the deadline
 		cause = fmt.Errorf("%w: %s", context.DeadlineExceeded, s.Message())
-	case !sent, len(trailer) == 0 && (code == codes.Unavailable || code == codes.Internal ||
+	case !sent, len(trailer) == 0 && answer.reason() == nil && (code == codes.Unavailable || code == codes.Internal ||
 		code == codes.Canceled || code == codes.ResourceExhausted):
 		cause = errors.New(s.Message())
 	default:
-		return &Error{Code: code, Message: s.Message()}
+		return answer
 	}
 	e := unanswered(sent, cause)
 	e.Code, e.Message = s.Code(), s.Message()

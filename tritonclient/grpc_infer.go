@@ -78,7 +78,7 @@ func decodeGRPC(msg *inference.ModelInferResponse, isShared func(output string) 
 		t, err := newTensor(o.Name, Datatype(o.Datatype), o.Shape)
 		switch {
 		case err != nil:
-		case len(raws[i]) == 0 && isShared(o.Name):
+		case len(raws[i]) == 0 && t.count > 0 && isShared(o.Name):
 			t.shared = new(SharedMemory)
 		default:
 			err = t.setRaw(raws[i])

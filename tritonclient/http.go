@@ -43,9 +43,9 @@ func NewHTTP(addr string, opts ...Option) (Client, error) {
 		c.client = &http.Client{
 			Transport: &http.Transport{
 				Proxy:               http.ProxyFromEnvironment,
-				DialContext:         (&net.Dialer{Timeout: 20 * time.Second}).DialContext,
+				DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
 				TLSClientConfig:     o.tls,
-				TLSHandshakeTimeout: 20 * time.Second,
+				TLSHandshakeTimeout: connectTimeout,
 				MaxIdleConnsPerHost: 256,
 				WriteBufferSize:     writeBufferSize,
 				IdleConnTimeout:     90 * time.Second,
@@ -127,17 +127,10 @@ func (c *httpClient) do(ctx context.Context, o *callOptions, x exchange, read fu
 }
 
 func (c *httpClient) newRequest(o *callOptions, x exchange) (*http.Request, *requestBody) {
-	target := c.root
-	target.Path += x.path
-	target.RawPath = c.root.EscapedPath() + escapePath(x.path)
-	if len(o.query) > 0 {
-		query := target.Query()
-		maps.Copy(query, o.query)
-		target.RawQuery = query.Encode()
-	}
+	target := c.url(x.path, o.query)
 	// Without an Accept-Encoding, net/http asks for gzip and Triton obliges.
 	header := http.Header{"Accept-Encoding": {"identity"}}
-	req := &http.Request{Method: x.method, URL: &target, Header: header, Host: o.header.Get("Host")}
+	req := &http.Request{Method: x.method, URL: target, Header: header, Host: o.header.Get("Host")}
 	body := &requestBody{parts: x.body}
 	if req.ContentLength = body.size(); req.ContentLength > 0 {
 		header["Content-Type"] = []string{"application/json"}
@@ -149,13 +142,27 @@ func (c *httpClient) newRequest(o *callOptions, x exchange) (*http.Request, *req
 	return req, body
 }
 
-// escapePath escapes only what a URL cannot hold, because Triton decodes no escapes.
-func escapePath(path string) string {
-	escaped := (&url.URL{Path: path}).EscapedPath()
-	if escaped == path {
-		return path
+// url escapes only what a request line cannot hold, because Triton decodes no escapes.
+func (c *httpClient) url(path string, query url.Values) *url.URL {
+	raw := []byte(c.root.EscapedPath())
+	for _, b := range []byte(path) {
+		if b <= ' ' || b == 0x7f || b == '%' || b == '?' || b == '#' {
+			raw = fmt.Appendf(raw, "%%%02X", b)
+		} else {
+			raw = append(raw, b)
+		}
 	}
-	return strings.NewReplacer("%21", "!", "%27", "'", "%28", "(", "%29", ")", "%2A", "*", "%5B", "[", "%5D", "]").Replace(escaped)
+	target := c.root
+	target.Path, target.RawPath = target.Path+path, string(raw)
+	if target.EscapedPath() != target.RawPath { // net/url would escape more, such as all that is not ASCII
+		target.Opaque = target.RawPath
+	}
+	if len(query) > 0 {
+		all := target.Query()
+		maps.Copy(all, query)
+		target.RawQuery = all.Encode()
+	}
+	return &target
 }
 
 // httpError reads a refusal. One from a proxy on the way need not be JSON.

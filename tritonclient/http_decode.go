@@ -106,7 +106,7 @@ func (o *jsonOutput) tensor(tail *[]byte, shared bool) (*Tensor, error) {
 	}
 	t.Parameters = o.params
 	switch {
-	case shared && o.size == 0 && o.data == nil:
+	case shared && t.count > 0 && o.size == 0 && o.data == nil:
 		t.shared = new(SharedMemory)
 		return t, nil
 	case o.data != nil && o.binary:

@@ -37,7 +37,7 @@ func inferExchange(req *Request, compression Compression) (x exchange, err error
 		x.header[headerLength] = []string{strconv.Itoa(len(x.body[0]))}
 		x.header["Content-Type"] = []string{"application/octet-stream"}
 	}
-	if compression != NoCompression {
+	if compressors[compression] != nil { // an unknown one is refused when the call begins
 		var packed bytes.Buffer
 		w := compression.writer(&packed)
 		_, _ = x.body.WriteTo(w) // a bytes.Buffer cannot fail

@@ -60,7 +60,11 @@ func (c *httpClient) GetModelMetadata(ctx context.Context, name, version string,
 	if err != nil {
 		return nil, err
 	}
-	return fetch[ModelMetadata](ctx, c, opts, path)
+	metadata, err := fetch[ModelMetadata](ctx, c, opts, path)
+	if err == nil && metadata.Name == "" {
+		return nil, badReply(errors.New(`it names no model; for a model named "stats", give a version`))
+	}
+	return metadata, err
 }
 
 func (c *httpClient) GetModelConfig(ctx context.Context, name, version string, opts ...CallOption) (*ModelConfig, error) {

@@ -3,7 +3,6 @@ package tritonclient
 import (
 	"crypto/tls"
 	"encoding/json"
-	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -29,7 +28,7 @@ type clientOption func(*clientOptions)
 func (f clientOption) applyClient(o *clientOptions) { f(o) }
 
 func newClientOptions(opts []Option) (clientOptions, error) {
-	o := clientOptions{maxMessage: math.MaxInt32} // Triton's own limit
+	o := clientOptions{maxMessage: messageLimit}
 	for _, opt := range opts {
 		opt.applyClient(&o)
 	}

@@ -6,7 +6,11 @@ import (
 	"math"
 	"reflect"
 	"time"
+	"unicode/utf8"
 )
+
+// messageLimit is the most that Triton takes or sends at once, on either transport.
+const messageLimit = math.MaxInt32
 
 // A Request asks a model for an inference. Calls do not change it, and are done
 // with it and with its tensors when they return.
@@ -71,6 +75,7 @@ func (r *Request) check() error {
 	if r == nil {
 		return notSent(badInput("the request is nil"))
 	}
+	size := int64(0)
 	for i, t := range r.Inputs {
 		switch {
 		case t == nil || t.datatype == "":
@@ -78,8 +83,28 @@ func (r *Request) check() error {
 		case t.shared != nil && t.shared.Region == "":
 			return notSent(badInput("input %q was an output in shared memory: say where, with NewSharedTensor", t.Name))
 		}
+		size += int64(len(t.raw))
+	}
+	if size > messageLimit {
+		return notSent(badInput("the inputs have %d bytes, and Triton takes less than 2 GiB: split the batch, or use shared memory", size))
 	}
 	return checkModel(r.Model, r.Version)
+}
+
+// checkText holds both transports to protobuf's rule for strings. Breaking it would end a whole stream.
+func checkText(params []parameter, texts ...string) error {
+	for _, p := range params {
+		text, _ := p.value.(string)
+		if err := checkText(nil, p.key, text); err != nil {
+			return err
+		}
+	}
+	for _, text := range texts {
+		if !utf8.ValidString(text) {
+			return fmt.Errorf("%.40q is not UTF-8: send such bytes in a tensor", text)
+		}
+	}
+	return nil
 }
 
 // parameters returns what both transports send for the request as a whole.
@@ -103,14 +128,14 @@ func (r *Request) parameters() (params []parameter, _ error) {
 	case r.Timeout > 0:
 		params = append(params, parameter{"timeout", max(r.Timeout.Microseconds(), 1)}) // 0 would mean none
 	}
-	return r.Parameters.appendTo(params)
+	return r.Parameters.appendTo(params, r.ID)
 }
 
 func (t *Tensor) parameters() (params []parameter, _ error) {
 	if t.shared != nil {
 		params = t.shared.parameters()
 	}
-	return t.Parameters.appendTo(params)
+	return t.Parameters.appendTo(params, t.Name)
 }
 
 func (o *Output) parameters() (params []parameter, _ error) {
@@ -126,7 +151,7 @@ func (o *Output) parameters() (params []parameter, _ error) {
 	case o.Classes > 0:
 		params = append(params, parameter{"classification", int64(o.Classes)})
 	}
-	return o.Parameters.appendTo(params)
+	return o.Parameters.appendTo(params, o.Name)
 }
 
 func (o *Output) isShared() bool { return o.SharedMemory != SharedMemory{} }
@@ -145,7 +170,8 @@ func (m SharedMemory) parameters() []parameter {
 	return []parameter{{"shared_memory_region", m.Region}, {"shared_memory_offset", m.Offset}, {"shared_memory_byte_size", m.Size}}
 }
 
-func (p Parameters) appendTo(params []parameter) ([]parameter, error) {
+// appendTo completes the parameters of the request or tensor called owner.
+func (p Parameters) appendTo(params []parameter, owner string) ([]parameter, error) {
 	fromFields := params
 	for key, value := range p {
 		if key == "binary_data" || key == "binary_data_size" || key == "binary_data_output" {
@@ -162,7 +188,7 @@ func (p Parameters) appendTo(params []parameter) ([]parameter, error) {
 		}
 		params = append(params, parameter{key, value})
 	}
-	return params, nil
+	return params, checkText(params, owner)
 }
 
 // scalar widens a value to one of the types that the protocol has.

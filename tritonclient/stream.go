@@ -126,7 +126,9 @@ func (s *Stream) decode(msg *inference.ModelStreamInferResponse) (*Result, error
 	}
 	if final, ok := result.Parameters["triton_final_response"].(bool); ok {
 		result.Final = final
-		delete(result.Parameters, "triton_final_response")
+		if delete(result.Parameters, "triton_final_response"); len(result.Parameters) == 0 {
+			result.Parameters = nil // as from Infer
+		}
 	}
 	return result, nil
 }

@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"unsafe"
 )
@@ -66,7 +65,7 @@ func joinStrings[S string | []byte](elements []S) ([]byte, error) {
 	for _, s := range elements {
 		size += 4 + int64(len(s))
 	}
-	if size > math.MaxInt32 {
+	if size > messageLimit {
 		return nil, errors.New("it is larger than 2 GiB, which Triton does not take")
 	}
 	raw := make([]byte, 0, size)

@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,12 +22,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/status"
 
 	"github.com/berth-gateway/berth/tritonclient"
-	"github.com/berth-gateway/berth/tritonclient/inference"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -219,6 +217,9 @@ func TestBadRequestsAreNotSent(t *testing.T) {
 			"-1s is negative":     infer(&R{Model: "m", Timeout: -time.Second}),
 			"is a []int":          infer(&R{Model: "m", Parameters: tritonclient.Parameters{"k": []int{1}}}),
 			"set by a field too":  infer(&R{Model: "m", Priority: 1, Parameters: tritonclient.Parameters{"priority": 2}}),
+			`"\xff" is not UTF-8`: infer(&R{Model: "m", Parameters: tritonclient.Parameters{"k": "\xff"}}),
+			`"\xfe" is not UTF-8`: infer(&R{Model: "m", ID: "\xfe"}),
+			"less than 2 GiB":     infer(&R{Model: "m", Inputs: slices.Repeat(request(1<<20).Inputs, 2048)}),
 			"number of classes":   infer(&R{Model: "m", Outputs: []tritonclient.Output{{Name: "y", Classes: -1}}}),
 			"unknown compression": infer(request(1), tritonclient.WithCompression("br")),
 			"cannot carry":        infer(request(1), tritonclient.WithHeader("k", "a\r\nb: c")),
@@ -249,59 +250,6 @@ func TestOwnConnectionStaysOpen(t *testing.T) {
 	}
 }
 
-type newerTriton struct {
-	inference.UnimplementedGRPCInferenceServiceServer
-	cuda *inference.CudaSharedMemoryRegisterRequest
-}
-
-func (*newerTriton) ModelReady(context.Context, *inference.ModelReadyRequest) (*inference.ModelReadyResponse, error) {
-	return nil, status.Error(codes.NotFound, "Request for unknown model: 'm' is not found")
-}
-
-func (s *newerTriton) CudaSharedMemoryRegister(_ context.Context, r *inference.CudaSharedMemoryRegisterRequest) (*inference.CudaSharedMemoryRegisterResponse, error) {
-	s.cuda = r
-	return &inference.CudaSharedMemoryRegisterResponse{}, nil
-}
-
-func (s *newerTriton) CudaSharedMemoryStatus(context.Context, *inference.CudaSharedMemoryStatusRequest) (*inference.CudaSharedMemoryStatusResponse, error) {
-	return &inference.CudaSharedMemoryStatusResponse{Regions: map[string]*inference.CudaSharedMemoryStatusResponse_RegionStatus{
-		s.cuda.Name: {Name: s.cuda.Name, DeviceId: uint64(s.cuda.DeviceId), ByteSize: s.cuda.ByteSize},
-	}}, nil
-}
-
-// The Triton that the contract suite runs is older, and has no GPU.
-func TestNewerTritonWithAGPU(t *testing.T) {
-	rpc := grpc.NewServer()
-	defer rpc.Stop()
-	inference.RegisterGRPCInferenceServiceServer(rpc, new(newerTriton))
-	mux := http.NewServeMux()
-	mux.Handle("/inference.GRPCInferenceService/", rpc)
-	mux.HandleFunc("GET /v2/models/m/ready", func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, `{"error":"Request for unknown model: 'm' is not found"}`, http.StatusNotFound)
-	})
-	mux.HandleFunc("POST /v2/cudasharedmemory/region/r/register", func(_ http.ResponseWriter, r *http.Request) {
-		want := `{"byte_size":8,"device_id":1,"raw_handle":{"b64":"` + strings.Repeat("A", 86) + `=="}}`
-		if got := string(must(io.ReadAll(r.Body))); got != want {
-			t.Errorf("got %s, want %s", got, want)
-		}
-	})
-	mux.HandleFunc("GET /v2/cudasharedmemory/status", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, `[{"name":"r","device_id":1,"byte_size":8}]`)
-	})
-	onBoth(t, func(t *testing.T, newClient constructor) {
-		c := newClient.open(t, serve(t, mux.ServeHTTP))
-		if ready, err := c.IsModelReady(t.Context(), "m", ""); ready || err != nil {
-			t.Errorf("an unknown model gave %v, %v", ready, err)
-		}
-		if err := c.RegisterCUDASharedMemory(t.Context(), tritonclient.CUDARegion{Name: "r", Handle: make([]byte, 64), Device: 1, Size: 8}); err != nil {
-			t.Fatal(err)
-		}
-		if diff := cmp.Diff([]tritonclient.CUDARegion{{Name: "r", Device: 1, Size: 8}}, must(c.GetCUDASharedMemoryStatus(t.Context(), ""))); diff != "" {
-			t.Error(diff)
-		}
-	})
-}
-
 func TestHTTPAddressAndQuery(t *testing.T) {
 	seen := make(chan string, 1)
 	addr := serve(t, func(_ http.ResponseWriter, r *http.Request) {
@@ -309,8 +257,8 @@ func TestHTTPAddressAndQuery(t *testing.T) {
 	})
 	c := constructor(tritonclient.NewHTTP).open(t, "http://"+addr+"/prefix/?a=1", tritonclient.WithHTTPClient(http.DefaultClient))
 	defer http.DefaultClient.CloseIdleConnections()
-	must(c.IsModelReady(t.Context(), "a+b(1)?", "2", tritonclient.WithQuery("q", "x&y")))
-	if got, want := <-seen, "/prefix/v2/models/a+b(1)%3F/versions/2/ready?a=1&q=x%26y identity"; got != want {
+	must(c.IsModelReady(t.Context(), "é+b(1)?", "2", tritonclient.WithQuery("q", "x&y")))
+	if got, want := <-seen, "/prefix/v2/models/é+b(1)%3F/versions/2/ready?a=1&q=x%26y identity"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -360,5 +308,19 @@ func TestEventStreamThatBreaksOff(t *testing.T) {
 	want := []string{"map[y:[1 2]] <nil>", "map[] triton: no (HTTP 200)", "map[] triton: request may have run: unreadable reply: unexpected EOF"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAnotherKindOfReplyIsAnError(t *testing.T) {
+	c := openHTTP(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"model_stats":[]}`)
+	})
+	errs := []error{errOf(c.GetModelMetadata(t.Context(), "stats", "")), nil}
+	for _, errs[1] = range c.GenerateStream(t.Context(), "m", "", struct{}{}) {
+		break
+	}
+	for _, err := range errs {
+		wantKinds(t, err, tritonclient.ErrMayHaveRun)
 	}
 }

@@ -1,6 +1,7 @@
 package configtree
 
 import (
+	"encoding/json"
 	"fmt"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -55,7 +56,7 @@ func (b *binder) field(tree map[string]any, n node, field protoreflect.FieldDesc
 		}
 		tree[name] = values
 		return nil
-	case tree[name] != nil:
+	case tree[name] != nil && (b.json || !isZero(tree[name], field)):
 		return problemf(n.nameOffset, "%s is set twice: remove one", name)
 	}
 	if oneof := field.ContainingOneof(); oneof != nil {
@@ -67,6 +68,17 @@ func (b *binder) field(tree map[string]any, n node, field protoreflect.FieldDesc
 	}
 	tree[name], err = b.value(n, name, field)
 	return err
+}
+
+// isZero reports whether Triton's text parser takes the field for unset, and so lets it be set again.
+func isZero(value any, field protoreflect.FieldDescriptor) bool {
+	switch {
+	case field.HasPresence():
+		return false
+	case field.Enum() != nil:
+		return value == string(field.Enum().Values().Get(0).Name())
+	}
+	return value == "" || value == false || value == json.Number("0")
 }
 
 // entries reads a map, which is an object in JSON and key-value blocks in text.

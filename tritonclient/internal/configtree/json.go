@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
 // jsonParser walks valid JSON, noting where each value starts.
@@ -41,6 +42,9 @@ func (p jsonParser) value(depth int) (node, *Problem) {
 		}
 		return p.children(n, depth+1)
 	case string:
+		if !utf8.ValidString(p.src[n.offset:p.dec.InputOffset()]) { // the decoder would replace the bytes
+			return n, notUTF8(n.offset)
+		}
 		n.kind, n.text = quoted, token
 	case nil:
 		n.text = "null"

@@ -34,10 +34,14 @@ func (p *textParser) field(depth int) (node, *Problem) {
 		p.pos = start
 		return node{}, p.unexpected("a field name")
 	}
-	if !p.accept(":") && !p.at("{<[") {
+	colon := p.accept(":")
+	if !colon && !p.at("{<[") {
 		return node{}, p.unexpected(`":" or "{" after ` + name)
 	}
 	value, err := p.value(name, depth)
+	if err == nil && !colon && value.kind == list && len(value.children) > 0 && value.children[0].kind != object {
+		err = problemf(value.offset, `expected ":" after %s`, name)
+	}
 	value.name, value.nameOffset = name, start
 	p.accept(",;")
 	return value, err
@@ -114,6 +118,9 @@ func (p *textParser) quoted() (node, *Problem) {
 			return n, problemf(start, "this string is not closed on its line")
 		}
 		p.pos++
+		if !utf8.ValidString(p.src[start:p.pos]) {
+			return n, notUTF8(start)
+		}
 		var unescaped wrapperspb.BytesValue
 		if prototext.Unmarshal([]byte("value:"+p.src[start:p.pos]), &unescaped) != nil {
 			return n, problemf(start, `this string has an invalid escape or character: write a backslash as \\`)
@@ -121,7 +128,7 @@ func (p *textParser) quoted() (node, *Problem) {
 		text = append(text, unescaped.Value...)
 	}
 	if !utf8.Valid(text) {
-		return n, problemf(n.offset, "this string is not valid UTF-8")
+		return n, problemf(n.offset, "the escapes in this string do not make valid UTF-8")
 	}
 	n.text = string(text)
 	return n, nil

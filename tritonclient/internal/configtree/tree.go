@@ -31,6 +31,10 @@ func problemf(offset int, format string, args ...any) *Problem {
 	return &Problem{offset, fmt.Sprintf(format, args...)}
 }
 
+func notUTF8(offset int) *Problem {
+	return problemf(offset, "this string is not UTF-8: save the file as UTF-8")
+}
+
 // Parse reads src, which is JSON if it starts with a brace. The tree holds
 // map[string]any, []any, string, bool, json.Number and nil. Unknown lists the
 // fields and enum values that were kept unchecked.
