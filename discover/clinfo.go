@@ -53,7 +53,7 @@ func openCLInventory(platforms []clPlatform) (inv inventory) {
 		for j, props := range p.devices {
 			d, kind := openCLDevice(props, p.name), openCLType(props, p.name)
 			listed.Devices = append(listed.Devices, OpenCLDevice{Name: d.Name, Type: kind, PCI: d.PCI, TotalMemory: d.TotalMemory})
-			if kind == "cpu" {
+			if kind == "cpu" || strings.Contains(d.Name, "FPGA Emulation") { // which comes with Intel's CPU runtime
 				d.processor, d.SharesHostMemory = true, true
 				d.reason = "an OpenCL device on the host's CPU, not a GPU"
 			}

@@ -90,3 +90,9 @@ func TestOpenCLVendorIsNamedBeforeItIsNumbered(t *testing.T) {
 	pocl := map[string]string{"CL_DEVICE_VENDOR": "AuthenticAMD", "CL_DEVICE_VENDOR_ID": "0x8086"}
 	equal(t, "vendor", openCLVendor(pocl, "Portable Computing Language"), VendorAMD)
 }
+
+func TestEmulatedFPGAIsNoDevice(t *testing.T) {
+	m := newMachine(t)
+	m.tool("clinfo", "-l", "Platform #0: Intel(R) FPGA Emulation Platform\n `-- Device #0: Intel(R) FPGA Emulation Device\n")
+	contains(t, "reasons", reasons(m.info()), "on the host's CPU")
+}
