@@ -23,6 +23,7 @@ type BerthOptions struct {
 	FastLoads  bool   // --disable-auto-complete-config for managed servers
 	Key        string // for the Endpoint, if Config has auth.keys
 	State      string // default a temporary folder
+	Binary     string // default one built from this tree
 	Args, Env  []string
 }
 
@@ -50,6 +51,9 @@ func StartBerth(t testing.TB, o BerthOptions) *Berth {
 func NewBerth(t testing.TB, o BerthOptions) *Berth {
 	t.Helper()
 	Runtime(t)
+	if o.Binary == "" {
+		o.Binary = Binary(t)
+	}
 	dir := t.TempDir()
 	b := &Berth{
 		Endpoint:   NewEndpoint(t, Addr(t), Addr(t)),
@@ -84,7 +88,7 @@ func (b *Berth) WriteConfig(text string) {
 // Command returns any berth command, to run with this Berth's GPUs and environment.
 func (b *Berth) Command(args ...string) *exec.Cmd {
 	b.t.Helper()
-	cmd := exec.Command(Binary(b.t), args...)
+	cmd := exec.Command(b.options.Binary, args...)
 	cmd.Dir = filepath.Dir(b.ConfigFile)
 	cmd.Env = append(append(b.options.GPUs.environment(), "GORACE=atexit_sleep_ms=0"), b.options.Env...)
 	// A process group of its own, as a shell would give it; and no life beyond a test binary that crashes.
