@@ -1,0 +1,175 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth-gateway/berth/internal/repository"
+	"github.com/berth-gateway/berth/internal/route"
+	"github.com/berth-gateway/berth/internal/units"
+	"github.com/berth-gateway/berth/proxy/internal/auth"
+	"github.com/berth-gateway/berth/proxy/internal/metrics"
+	"github.com/berth-gateway/berth/proxy/internal/refusal"
+	"github.com/berth-gateway/berth/proxy/internal/upstream"
+	"github.com/berth-gateway/berth/proxy/internal/wire"
+)
+
+// Request is one inference request, in whichever protocol.
+type Request interface {
+	// Params reads the request's parameters. That may be costly, so it is called only at need.
+	Params() wire.Params
+	// Send makes one attempt, and passes the reply on. Whatever went wrong at
+	// the server it returns as a *Failure.
+	Send(ctx context.Context, lease *route.Lease, server *upstream.Server) error
+}
+
+// Original is a request that a client sent.
+type Original interface {
+	Request
+	// Shadow returns a copy that outlives the request, to be sent by call.
+	Shadow(call *Call) Shadow
+}
+
+// Call is one inference request on its way. Each, in any protocol, passes through
+// Begin and End. One goroutine at a time may use it.
+type Call struct {
+	metrics.Outcome
+	Version string // as asked for; "" for the latest
+
+	gateway *Gateway
+	queue   *queue // set while the call counts against its model's bound
+	params  wire.Params
+	parsed  bool
+}
+
+// Begin starts a call, which must be ended.
+func (c *Call) Begin(g *Gateway, protocol metrics.Protocol) {
+	*c = Call{gateway: g, Outcome: metrics.Outcome{Protocol: protocol, Started: time.Now()}}
+}
+
+// End ends a call whose Code has been set.
+func (c *Call) End() {
+	if c.queue == nil {
+		c.gateway.requests.ObserveStray(&c.Outcome)
+		return
+	}
+	c.queue.length.Add(-1)
+	c.queue.Observe(&c.Outcome)
+}
+
+// WaitedMs returns the value of Berth-Wait-Ms, which is rounded up.
+func (c *Call) WaitedMs() string {
+	return strconv.FormatInt((c.Waited + time.Millisecond - 1).Milliseconds(), 10)
+}
+
+// Admit checks that the caller may infer, now, with the model or alias of that name.
+func (c *Call) Admit(caller auth.Caller, name, version string) error {
+	c.Caller, c.Name, c.Version = caller.Name(), name, version
+	if _, known := c.gateway.queues.Load(name); !known {
+		if err := checkName(name); err != nil {
+			return err
+		}
+	}
+	return caller.Infer(name)
+}
+
+// Route picks the model for an admitted request, and takes a place in its queue.
+func (c *Call) Route(req Original) error {
+	c.Model = c.Name
+	a := c.gateway.Aliases.Get(c.Name)
+	if a != nil {
+		c.Model = c.gateway.Aliases.Route(a, c.paramsOf(req))
+	}
+	if err := c.enqueue(int64(c.gateway.Limits.Queue)); err != nil {
+		return err
+	}
+	// A shadow would overwrite the client's shared memory, and needs all of a sequence or none.
+	if a != nil && !c.params.SharedMemory && c.params.Sequence == "" {
+		if model, ok := a.Mirror(); ok {
+			c.mirror(model, req)
+		}
+	}
+	return nil
+}
+
+func (c *Call) paramsOf(req Request) wire.Params {
+	if !c.parsed {
+		c.params, c.parsed = req.Params(), true
+	}
+	return c.params
+}
+
+// queue counts the requests that run on one model or wait for it.
+type queue struct {
+	*metrics.Model
+	length atomic.Int64
+}
+
+// enqueue leaves a model that does not exist for the scheduler to refuse, so that
+// clients cannot make up queues and label values.
+func (c *Call) enqueue(bound int64) error {
+	if c.queue = c.gateway.queueOf(c.Model); c.queue != nil && c.queue.length.Add(1) > bound {
+		return refusal.New(refusal.TooMany, "Exceeds maximum queue size: model '%s' already has %d requests running or waiting; "+
+			"slow down, or raise limits.queue", c.Model, bound)
+	}
+	return nil
+}
+
+func (g *Gateway) queueOf(model string) *queue {
+	if q, ok := g.queues.Load(model); ok {
+		return q.(*queue)
+	}
+	if _, err := g.Scheduler.Model(model); err != nil {
+		return nil
+	}
+	fresh := &queue{Model: g.requests.Model(model)}
+	q, known := g.queues.LoadOrStore(model, fresh)
+	if !known {
+		g.requests.WatchQueue(model, fresh.length.Load)
+	}
+	return q.(*queue)
+}
+
+// acquire leases a replica. The parameters are read only for a model that may
+// have sequences, or that must be waited for.
+func (c *Call) acquire(ctx context.Context, req Request) (*route.Lease, error) {
+	scheduler := c.gateway.Scheduler
+	var step route.Step
+	if scheduler.Stateful(c.Model) {
+		p := c.paramsOf(req)
+		step = route.Step{Sequence: p.Sequence, Start: p.Start, End: p.End}
+	}
+	if warm := scheduler.Peek(c.Model); warm != nil {
+		warm.Release()
+		return scheduler.AcquireStep(ctx, c.Model, step)
+	}
+	// Whether a cold model has sequences may be unknown until it is loaded.
+	p := c.paramsOf(req)
+	step = route.Step{Sequence: p.Sequence, Start: p.Start, End: p.End}
+	if p.Timeout == 0 {
+		return scheduler.AcquireStep(ctx, c.Model, step)
+	}
+	wait, cancel := context.WithDeadline(ctx, c.Started.Add(p.Timeout))
+	defer cancel()
+	lease, err := scheduler.AcquireStep(wait, c.Model, step)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		err = refusal.New(refusal.Unavailable, "Request timeout expired: model '%s' is still loading; try again, or raise the request's timeout", c.Model)
+	}
+	return lease, err
+}
+
+// checkName refuses, as a model that does not exist, a name that could leave the repository.
+func checkName(name string) error {
+	if err := repository.CheckName(name); err != nil {
+		return refusal.New(refusal.NotFound, "Request for unknown model: '%.300s' is not found: %v", name, err)
+	}
+	return nil
+}
+
+// BuffersFull returns the refusal of a request that the spool has no budget for.
+func (g *Gateway) BuffersFull() error {
+	return refusal.New(refusal.Unavailable, "Berth already holds as many requests as fit in %s; try again, or raise limits.buffered", units.Bytes(g.Limits.Buffered))
+}

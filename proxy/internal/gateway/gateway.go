@@ -1,0 +1,132 @@
+// Package gateway is what HTTP and gRPC have in common: admitting a request,
+// routing it, trying it again, and showing many servers as one.
+package gateway
+
+import (
+	"context"
+	"iter"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/berth-gateway/berth/config"
+	"github.com/berth-gateway/berth/internal/api"
+	"github.com/berth-gateway/berth/internal/route"
+	"github.com/berth-gateway/berth/internal/store"
+	"github.com/berth-gateway/berth/proxy/internal/alias"
+	"github.com/berth-gateway/berth/proxy/internal/auth"
+	"github.com/berth-gateway/berth/proxy/internal/metrics"
+	"github.com/berth-gateway/berth/proxy/internal/spool"
+	"github.com/berth-gateway/berth/proxy/internal/upstream"
+)
+
+// Scheduler decides where models live. Its refusals are *api.Error.
+type Scheduler interface {
+	// AcquireStep leases a replica, and waits for a load if there is none.
+	AcquireStep(ctx context.Context, model string, step route.Step) (*route.Lease, error)
+	// Peek leases a replica only if there is one, and does not count as demand.
+	Peek(model string) *route.Lease
+	// Stateful reports, without a lock, whether a model may have sequences.
+	Stateful(model string) bool
+	Ready() bool
+
+	Model(name string) (api.Model, error)
+	Models() []api.Model
+	Devices() []api.Device
+	Explain(model string) (api.Explanation, error)
+	Events(ctx context.Context, after uint64) iter.Seq[api.Event]
+
+	Load(ctx context.Context, model string, req api.LoadRequest) (api.LoadResult, error)
+	Unload(ctx context.Context, model string, dependents bool) (api.Model, error)
+	Evict(ctx context.Context, model string) (api.Model, error)
+	Drain(ctx context.Context, device string, undo bool) (api.Device, error)
+}
+
+// Gateway is safe for concurrent use. Its fields do not change.
+type Gateway struct {
+	Scheduler Scheduler
+	Servers   *upstream.Group
+	Aliases   *alias.Table
+	Guard     *auth.Guard
+	Spool     *spool.Spool
+	Limits    config.Limits
+	Log       *zap.Logger
+
+	// Stopping ends when Berth begins to shut down.
+	Stopping context.Context
+
+	stop           context.CancelFunc
+	catalog        *upstream.Catalog
+	requests       *metrics.Requests
+	queues         sync.Map // a model's name to its *queue
+	shadows        sync.WaitGroup
+	allowOverrides bool
+}
+
+// New reads what is stored and registers the request metrics.
+func New(ctx context.Context, c config.Config, scheduler Scheduler, state store.Store, log *zap.Logger, registry prometheus.Registerer) (*Gateway, error) {
+	g := &Gateway{
+		Scheduler:      scheduler,
+		Servers:        upstream.New(log),
+		Guard:          auth.New(c.Auth.Keys),
+		Spool:          spool.New(c.Limits.Buffered),
+		Limits:         c.Limits,
+		Log:            log,
+		allowOverrides: c.AllowOverrides,
+	}
+	g.Stopping, g.stop = context.WithCancel(context.Background())
+	var err error
+	if g.catalog, err = upstream.OpenCatalog(ctx, state); err != nil {
+		return nil, err
+	}
+	if g.Aliases, err = alias.Open(ctx, state, c.Aliases, g.warm); err != nil {
+		return nil, err
+	}
+	if g.requests, err = metrics.New(registry, g.Spool.Held); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// Ready reports whether Berth should be sent requests.
+func (g *Gateway) Ready() bool { return g.Stopping.Err() == nil && g.Scheduler.Ready() }
+
+// Stop ends Stopping. Requests in progress go on.
+func (g *Gateway) Stop() { g.stop() }
+
+// Close closes the connections to the servers. Call it after Stop, once no request is left.
+func (g *Gateway) Close() {
+	g.Servers.Close()
+	g.shadows.Wait()
+}
+
+// Loaded prepares for the requests to a model that a server has just loaded.
+func (g *Gateway) Loaded(ctx context.Context, srv *route.Server, model string) {
+	if s, ok := g.Servers.Get(srv); ok {
+		g.Servers.Replay(ctx, s, model)
+		_, _ = g.learn(ctx, s, model) // logged; whoever needs the description asks again
+	}
+}
+
+// warm loads a model, as a request would.
+func (g *Gateway) warm(ctx context.Context, model string) error {
+	return g.WithServer(ctx, model, func(*upstream.Server) error { return nil })
+}
+
+// WithServer calls use with a server that has a model, which is loaded if need be.
+func (g *Gateway) WithServer(ctx context.Context, model string, use func(*upstream.Server) error) error {
+	if err := checkName(model); err != nil {
+		return err
+	}
+	lease, err := g.Scheduler.AcquireStep(ctx, model, route.Step{})
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	s, ok := g.Servers.Get(lease.Server())
+	if !ok {
+		return serverGone(lease.Server())
+	}
+	return use(s)
+}

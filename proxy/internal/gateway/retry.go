@@ -1,0 +1,139 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/berth-gateway/berth/internal/route"
+	"github.com/berth-gateway/berth/proxy/internal/refusal"
+	"github.com/berth-gateway/berth/tritonclient"
+)
+
+// maxRetries bounds the attempts after the first. Only one may follow an attempt that may have run.
+const maxRetries = 3
+
+// Stage is how far an attempt got.
+type Stage int
+
+// The stages, in order.
+const (
+	NotSent Stage = iota
+	Sent
+	Replying // some of the reply has gone to the client
+)
+
+// Failure is an attempt that a server refused or did not finish.
+type Failure struct {
+	Stage Stage
+	Err   error // the connection's error, or Triton's in the form that the client is to get
+
+	Answered bool   // Err is Triton's
+	Text     string // Triton's message
+	Internal bool   // Triton gave it as an error of its own or the model's, not of the request
+}
+
+func (f *Failure) Error() string { return f.Err.Error() }
+
+// Forward sends a routed request to a replica, and again if that is safe. An error
+// is either a refusal or one that Send gave, and the client has yet to be told.
+func (c *Call) Forward(ctx context.Context, req Request) error {
+	for mayHaveRun := 0; ; c.Retries++ {
+		lease, err := c.acquire(ctx, req)
+		if err != nil {
+			return err
+		}
+		err = c.attempt(ctx, req, lease)
+		failure, ok := errors.AsType[*Failure](err)
+		switch {
+		case !ok:
+			return err
+		case !failure.Answered && ctx.Err() != nil:
+			return ctx.Err() // the client left, which says nothing of the server
+		}
+		fault, ran := c.judge(failure)
+		if fault == 0 {
+			return failure.Err
+		}
+		c.gateway.Log.Debug("a request failed at its server", zap.String("model", c.Model), zap.String("server", lease.Server().Name), zap.Error(failure))
+		lease.Report(ctx, fault)
+		if ran {
+			mayHaveRun++
+		}
+		if fault == route.OutOfMemory || failure.Stage == Replying || mayHaveRun > 1 || c.Retries == maxRetries || c.inSequence(req, ran) {
+			return c.giveUp(failure, lease.Server())
+		}
+	}
+}
+
+func (c *Call) attempt(ctx context.Context, req Request, lease *route.Lease) error {
+	defer lease.Release()
+	c.Device = lease.Devices()
+	c.Waited += lease.Waited
+	server, ok := c.gateway.Servers.Get(lease.Server())
+	if !ok {
+		return &Failure{Stage: NotSent, Err: errors.New("it has gone down")}
+	}
+	return req.Send(ctx, lease, server)
+}
+
+// inSequence reports whether the request depends on, or may have changed, a
+// sequence's state. A first step that never ran does neither.
+func (c *Call) inSequence(req Request, ran bool) bool {
+	p := c.paramsOf(req)
+	return p.Sequence != "" && (ran || !p.Start)
+}
+
+// workerDied matches the whole message, since a model's own error may quote the client.
+var workerDied = regexp.MustCompile(`^(in ensemble '[^']*', )*(Failed to process the request\(s\) for model (instance )?'[^']*', message: )?` +
+	`Stub process ('[^']*' )?is not healthy\.$`)
+
+// judge returns what a failure says about the replica, which is mostly nothing,
+// and whether the request may have run.
+func (c *Call) judge(f *Failure) (fault route.Fault, ran bool) {
+	switch {
+	case !f.Answered:
+		return route.Unreachable, f.Stage != NotSent
+	case strings.HasPrefix(f.Text, "Request for unknown model: '"+c.Model+"' ") && c.versionExists():
+		return route.NotLoaded, false
+	case f.Text == "Server not ready", f.Text == "Server exiting", strings.HasPrefix(f.Text, "Server is stopping"):
+		return route.Unreachable, false
+	case workerDied.MatchString(f.Text):
+		return route.WorkerDied, true
+	case f.Internal && errors.Is(&tritonclient.Error{Message: f.Text}, tritonclient.ErrOutOfMemory):
+		return route.OutOfMemory, true
+	}
+	return 0, true
+}
+
+// versionExists tells a model that has gone from a client that asks for a version that it never had.
+func (c *Call) versionExists() bool {
+	if c.Version == "" {
+		return true
+	}
+	d := c.gateway.catalog.Get(c.Model)
+	if d == nil {
+		return false
+	}
+	_, ok := d.Of(canonicalVersion(c.Version))
+	return ok
+}
+
+func (c *Call) giveUp(f *Failure, server *route.Server) error {
+	switch {
+	case f.Answered:
+		return f.Err
+	case c.params.Sequence != "":
+		return refusal.New(refusal.Broken, "server %s failed during a sequence of model '%s' (%v); start the sequence again", server.Name, c.Model, f.Err)
+	case f.Stage == NotSent:
+		return refusal.New(refusal.Unavailable, "server %s cannot be reached (%v); try again", server.Name, f.Err)
+	}
+	return refusal.New(refusal.Broken, "server %s failed while it ran model '%s' (%v); its log may say why", server.Name, c.Model, f.Err)
+}
+
+func serverGone(server *route.Server) error {
+	return refusal.New(refusal.Unavailable, "server %s has gone down; try again", server.Name)
+}

@@ -1,0 +1,186 @@
+package grpcapi
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/berth-gateway/berth/internal/route"
+	"github.com/berth-gateway/berth/proxy/internal/auth"
+	"github.com/berth-gateway/berth/proxy/internal/gateway"
+	"github.com/berth-gateway/berth/proxy/internal/metrics"
+	"github.com/berth-gateway/berth/proxy/internal/refusal"
+	"github.com/berth-gateway/berth/proxy/internal/upstream"
+	"github.com/berth-gateway/berth/proxy/internal/wire"
+	pb "github.com/berth-gateway/berth/tritonclient/inference"
+)
+
+// request is one ModelInferRequest, alone or in a stream.
+type request struct {
+	server   *server
+	call     *gateway.Call
+	frame    wire.Frame
+	head     wire.Request
+	metadata metadata.MD // for Triton
+	charged  int64       // to the spool's budget
+}
+
+// admit reads the head of a request that has arrived, and routes it. via is the
+// request that r is a part of.
+func (r *request) admit(caller auth.Caller, via gateway.Original) error {
+	var ok bool
+	if r.head, ok = r.frame.Request(); !ok {
+		return refusal.New(refusal.Invalid, "the request is not a ModelInferRequest in protobuf")
+	}
+	if err := r.call.Admit(caller, r.head.Model, r.head.Version); err != nil {
+		return err
+	}
+	if r.server.Spool.Reserve(r.frame.Len()) != nil {
+		return r.server.BuffersFull()
+	}
+	r.charged = r.frame.Len()
+	if err := r.call.Route(via); err != nil {
+		return err
+	}
+	if r.call.Model != r.head.Model {
+		r.frame.SetModel(r.call.Model)
+	}
+	return nil
+}
+
+func (r *request) Params() wire.Params { return r.head.Params }
+
+// Close frees the request, and gives its call the code of err.
+func (r *request) Close(err error) {
+	r.frame.Free()
+	r.server.Spool.Release(r.charged)
+	if err != nil {
+		r.call.Code = metrics.Code(statusOf(err).Code())
+	}
+}
+
+// stamp says where a request ran, and how long it waited for a load.
+func (r *request) stamp(md metadata.MD) metadata.MD {
+	if md == nil {
+		md = metadata.MD{}
+	}
+	if r.call.Device != "" {
+		md["berth-device"] = []string{r.call.Device}
+	}
+	if r.call.Waited > 0 {
+		md["berth-wait-ms"] = []string{r.call.WaitedMs()}
+	}
+	return md
+}
+
+// single is a call of ModelInfer.
+type single struct {
+	request
+	reply           wire.Frame
+	header, trailer metadata.MD // Triton's
+	peer            peer.Peer
+}
+
+// infer is where every call of ModelInfer begins and ends.
+func (s *server) infer(_ any, stream grpc.ServerStream) error {
+	in := &single{request: request{server: s, call: new(gateway.Call)}}
+	in.call.Begin(s.Gateway, metrics.GRPC)
+	defer in.call.End()
+	defer in.reply.Free()
+
+	err := in.serve(stream)
+	in.Close(err)
+	_ = stream.SetHeader(in.stamp(endToEnd(in.header))) // fails only if the call is over
+	stream.SetTrailer(endToEnd(in.trailer))
+	if err != nil {
+		return failure(stream, err)
+	}
+	return stream.SendMsg(&in.reply)
+}
+
+func (in *single) serve(stream grpc.ServerStream) error {
+	ctx, s := stream.Context(), in.server
+	caller, err := s.check(ctx, inferrers)
+	if err != nil {
+		return err
+	}
+	// gRPC takes in a whole message before its size is known here.
+	if s.Spool.Held() >= s.Limits.Buffered {
+		return s.BuffersFull()
+	}
+	if err := stream.RecvMsg(&in.frame); err != nil {
+		return err
+	}
+	in.metadata = s.forwarded(ctx)
+	if err := in.admit(caller, in); err != nil {
+		return err
+	}
+	return in.call.Forward(ctx, in)
+}
+
+func (in *single) Send(ctx context.Context, _ *route.Lease, server *upstream.Server) error {
+	in.header, in.trailer, in.peer = nil, nil, peer.Peer{}
+	err := server.Conn.Invoke(outgoing(ctx, in.metadata), pb.GRPCInferenceService_ModelInfer_FullMethodName, &in.frame, &in.reply,
+		grpc.Header(&in.header), grpc.Trailer(&in.trailer), grpc.Peer(&in.peer))
+	switch st := status.Convert(err); {
+	case err == nil:
+		return nil
+	case over(ctx):
+		return err
+	case answered(st.Code(), in.trailer):
+		return &gateway.Failure{Stage: gateway.Sent, Err: err, Answered: true, Text: st.Message(), Internal: st.Code() == codes.Internal}
+	case in.peer.Addr == nil: // no connection took the call
+		return &gateway.Failure{Stage: gateway.NotSent, Err: err}
+	}
+	return &gateway.Failure{Stage: gateway.Sent, Err: err}
+}
+
+func outgoing(ctx context.Context, md metadata.MD) context.Context {
+	if len(md) == 0 {
+		return ctx
+	}
+	return metadata.NewOutgoingContext(ctx, md)
+}
+
+// over reports whether a context has ended, or is about to: gRPC can see a deadline pass before its timer fires.
+func over(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
+}
+
+// answered tells Triton's errors from those of the connection, which have the same codes.
+// Triton sends an error as trailers alone, and these then hold the content type.
+func answered(code codes.Code, trailer metadata.MD) bool {
+	return len(trailer) > 0 || code != codes.Unavailable && code != codes.Canceled
+}
+
+func endToEnd(md metadata.MD) metadata.MD {
+	maps.DeleteFunc(md, func(key string, _ []string) bool { return ownKey(key) })
+	return md
+}
+
+func (in *single) Shadow(call *gateway.Call) gateway.Shadow {
+	return &singleShadow{single{request: in.copyFor(call)}}
+}
+
+type singleShadow struct{ single }
+
+func (s *singleShadow) Close(err error) {
+	s.reply.Free()
+	s.request.Close(err)
+}
+
+// copyFor returns a request that shares r's bytes, for another call's model and its latest version.
+func (r *request) copyFor(call *gateway.Call) request {
+	c := request{server: r.server, call: call, frame: *r.frame.Clone(), head: r.head, metadata: r.metadata, charged: r.charged}
+	c.server.Spool.Charge(c.charged)
+	c.frame.SetModel(call.Model)
+	c.frame.ClearVersion()
+	return c
+}

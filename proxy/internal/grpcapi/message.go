@@ -1,0 +1,148 @@
+package grpcapi
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/berth-gateway/berth/internal/route"
+	"github.com/berth-gateway/berth/proxy/internal/gateway"
+	"github.com/berth-gateway/berth/proxy/internal/metrics"
+	"github.com/berth-gateway/berth/proxy/internal/upstream"
+	"github.com/berth-gateway/berth/proxy/internal/wire"
+)
+
+// message is one request of a stream.
+type message struct {
+	request
+	stream *stream
+	turn   turn      // nil once the model has proved to be decoupled
+	sent   func()    // lets the next request for the same name go
+	last   *response // the final response of the latest attempt, if it had one
+}
+
+// begin is where every request of a stream begins.
+func (st *stream) begin(frame wire.Frame) {
+	m := &message{
+		request: request{server: st.server, call: new(gateway.Call), frame: frame, metadata: st.metadata},
+		stream:  st, turn: make(turn, 1),
+	}
+	m.call.Begin(st.server.Gateway, metrics.Stream)
+	st.turns <- m.turn
+
+	// The key is checked for each request, since it may be withdrawn while the stream lives.
+	caller, err := st.server.check(st.ctx, inferrers)
+	if err == nil {
+		err = m.admit(caller, m)
+	}
+	if err != nil {
+		m.end(err)
+		return
+	}
+	m.frame.AskForEmptyFinal()
+	before := st.follow(m)
+	st.running.Go(func() {
+		if before != nil {
+			<-before
+		}
+		err := m.call.Forward(st.ctx, m)
+		m.sent()
+		m.end(err)
+	})
+}
+
+// follow puts m behind the latest request for the same name, and returns a channel
+// that is closed when that one has been sent. It is nil if there is none.
+func (st *stream) follow(m *message) <-chan struct{} {
+	if len(st.lastSent) > 2*maxUnanswered { // all but maxUnanswered of these have been sent
+		maps.DeleteFunc(st.lastSent, func(_ string, sent <-chan struct{}) bool { return isClosed(sent) })
+	}
+	before, sent := st.lastSent[m.head.Model], make(chan struct{})
+	st.lastSent[m.head.Model], m.sent = sent, sync.OnceFunc(func() { close(sent) })
+	return before
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// end is where every request of a stream ends. As in Triton, an error is a response, and the stream goes on.
+func (m *message) end(err error) {
+	defer m.call.End()
+	m.Close(err)
+	r := m.last
+	if err != nil && !errors.Is(err, errInBand) {
+		m.stream.links.free(r)
+		r = m.stream.links.hold(wire.ErrorFrame(m.head.ID, statusOf(err).Message()))
+	}
+	switch {
+	case m.turn != nil:
+		m.turn <- r
+	case r != nil:
+		m.stream.send(r)
+	}
+}
+
+// errInBand stands for a response that holds Triton's error, and has no code.
+var errInBand = status.Error(codes.Unknown, "the response has an error")
+
+func (m *message) Send(ctx context.Context, lease *route.Lease, server *upstream.Server) error {
+	st := m.stream
+	st.links.free(m.last)
+	m.last = nil
+	st.greet.Do(func() { _ = st.client.SetHeader(m.stamp(nil)) }) // fails if a refusal has gone first
+
+	// Without a description it is safe to take the model for decoupled: only the order is lost.
+	d, _ := m.server.DescriptionFrom(ctx, server, m.call.Model)
+	x := &exchange{id: m.head.ID, decoupled: d == nil || d.Decoupled, deliver: m.deliver}
+	if x.decoupled && m.turn != nil {
+		close(m.turn)
+		m.turn = nil
+	}
+	if err := st.links.send(lease, server, x, &m.frame); err != nil {
+		return err
+	}
+	m.sent()
+	<-x.done
+	m.last = x.last
+	return x.outcome()
+}
+
+// deliver passes on a decoupled model's response, unless only Berth asked for it.
+func (m *message) deliver(r *response) {
+	if r.head.Empty && r.head.Final && !m.head.EmptyFinal {
+		m.stream.links.free(r)
+	} else {
+		m.stream.send(r)
+	}
+}
+
+func (m *message) Shadow(call *gateway.Call) gateway.Shadow {
+	s := &messageShadow{m.copyFor(call)}
+	s.frame.AskForEmptyFinal()
+	return s
+}
+
+// messageShadow is the copy of a message. It has a stream to itself, which outlives the client's.
+type messageShadow struct{ request }
+
+func (s *messageShadow) Send(ctx context.Context, lease *route.Lease, server *upstream.Server) error {
+	own := links{ctx: outgoing(ctx, s.metadata), spool: s.server.Spool}
+	defer own.close()
+	x := &exchange{id: s.head.ID, decoupled: true, deliver: own.free}
+	if err := own.send(lease, server, x, &s.frame); err != nil {
+		return err
+	}
+	<-x.done
+	defer own.free(x.last)
+	return x.outcome()
+}

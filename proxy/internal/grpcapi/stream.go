@@ -1,0 +1,153 @@
+package grpcapi
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/berth-gateway/berth/internal/units"
+	"github.com/berth-gateway/berth/proxy/internal/refusal"
+	"github.com/berth-gateway/berth/proxy/internal/wire"
+)
+
+// maxUnanswered is how many of a stream's requests may wait for their turn to be
+// answered. Past it Berth reads no more, and flow control slows the client.
+const maxUnanswered = 1024
+
+// stream is a client's call of ModelStreamInfer.
+//
+// Each request runs on a goroutine of its own, so that one that waits for a load
+// holds up no other model's. Triton's two orders are kept all the same: requests
+// for one name reach it in the order they came, and all responses but a decoupled
+// model's return in that order.
+type stream struct {
+	server   *server
+	client   grpc.ServerStream
+	metadata metadata.MD
+	strict   bool // a model's error ends the stream
+	links    links
+
+	ctx context.Context
+	end context.CancelCauseFunc
+
+	turns    chan turn
+	lastSent map[string]<-chan struct{} // by name; closed once its latest request has gone to Triton
+	running  sync.WaitGroup
+
+	sending sync.Mutex
+	stall   *time.Timer
+	greet   sync.Once
+}
+
+// turn gives the one response that a request has in the stream's order, or is closed with none.
+type turn chan *response
+
+// response is a message on its way to the client. It counts against the spool's budget.
+type response struct {
+	frame wire.Frame
+	head  wire.Response
+}
+
+var errExiting = status.Error(codes.Unavailable, "Server exiting")
+
+func (s *server) streamInfer(_ any, client grpc.ServerStream) error {
+	ctx := client.Context()
+	if _, err := s.check(ctx, inferrers); err != nil {
+		return failure(client, err)
+	}
+	st := &stream{
+		server: s, client: client, metadata: s.forwarded(ctx), strict: firstValue(ctx, errorsAsStatus) == "true",
+		turns: make(chan turn, maxUnanswered), lastSent: map[string]<-chan struct{}{},
+	}
+	st.ctx, st.end = context.WithCancelCause(ctx)
+	st.links = links{ctx: outgoing(st.ctx, st.metadata), spool: s.Spool}
+	st.stall = time.AfterFunc(s.Limits.WriteTimeout, func() {
+		st.end(refusal.New(refusal.SlowClient, "the client took no response for %s; read the stream while sending, or raise limits.write_timeout",
+			units.Duration(s.Limits.WriteTimeout)))
+	})
+	st.stall.Stop()
+
+	// Only this handler's return can free a blocked Recv or Send, so it waits for neither.
+	go func() { st.end(st.run()) }()
+	<-st.ctx.Done()
+	if err := context.Cause(st.ctx); !errors.Is(err, io.EOF) {
+		return failure(client, err)
+	}
+	return nil
+}
+
+// run serves the stream, and returns why it ended: io.EOF if the client had no more to send.
+func (st *stream) run() error {
+	st.running.Go(func() {
+		for t := range st.turns {
+			if r := <-t; r != nil {
+				st.send(r)
+			}
+		}
+	})
+	err := st.dispatch()
+	close(st.turns)
+	st.running.Wait()
+	st.links.close()
+	return err
+}
+
+func (st *stream) dispatch() error {
+	frames := make(chan wire.Frame)
+	var readErr error
+	go func() {
+		defer close(frames)
+		readErr = st.read(frames)
+	}()
+	for {
+		select {
+		case frame, open := <-frames:
+			if !open {
+				return readErr
+			}
+			st.begin(frame)
+		case <-st.server.Stopping.Done():
+			return errExiting
+		}
+	}
+}
+
+func (st *stream) read(frames chan<- wire.Frame) error {
+	for {
+		var frame wire.Frame
+		if err := st.client.RecvMsg(&frame); err != nil {
+			return err
+		}
+		select {
+		case frames <- frame:
+		case <-st.ctx.Done():
+			frame.Free()
+			return st.ctx.Err()
+		}
+	}
+}
+
+// send passes a response to the client, and frees it.
+func (st *stream) send(r *response) {
+	defer st.links.free(r)
+	st.sending.Lock()
+	defer st.sending.Unlock()
+	switch {
+	case st.ctx.Err() != nil:
+	case st.strict && r.head.Executed && r.head.Error != "":
+		st.end(status.Error(codes.Internal, r.head.Error)) // Triton sends no code with the text
+	default:
+		st.stall.Reset(st.server.Limits.WriteTimeout)
+		defer st.stall.Stop()
+		if err := st.client.SendMsg(&r.frame); err != nil {
+			st.end(err)
+		}
+	}
+}

@@ -1,0 +1,158 @@
+// Package h1 is the HTTP/1.1 client that the proxy forwards with.
+//
+// It exists for speed. http.Transport hands each request to two more goroutines
+// and builds a header map for each reply, which doubles the proxy's CPU time.
+// Here the caller's goroutine writes the request and reads the reply. It also
+// tells a request that was never sent from one that may have run.
+package h1
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	maxIdle     = 512
+	readBuffer  = 16 << 10
+
+	// A connection that has rested longer than this is checked before it is used.
+	// One that has not was alive a moment ago, and a check costs a system call.
+	trustFor = 20 * time.Millisecond
+)
+
+// ErrNotSent is wrapped by the errors after which the server cannot have run the request.
+var ErrNotSent = errors.New("request not sent")
+
+// Pool holds the connections to one server. It is safe for concurrent use.
+type Pool struct {
+	addr string
+	tls  *tls.Config
+
+	mu     sync.Mutex
+	idle   []*conn // the most recently used last
+	open   map[*conn]struct{}
+	closed bool
+}
+
+// NewPool returns a pool for addr, a host and port. A nil config means plain text.
+func NewPool(addr string, config *tls.Config) *Pool {
+	return &Pool{addr: addr, tls: config, open: map[*conn]struct{}{}}
+}
+
+// Close closes every connection, those in use too, and refuses new requests.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	open := p.open
+	p.idle, p.open, p.closed = nil, nil, true
+	p.mu.Unlock()
+	for c := range open {
+		c.socket.Close()
+	}
+}
+
+// conn is one connection, with the scratch space that its exchanges reuse.
+type conn struct {
+	net.Conn
+	socket   net.Conn // beneath any TLS
+	pool     *Pool
+	reader   *bufio.Reader
+	abort    func() // closes the socket; kept so that a request allocates no closure
+	rested   time.Time
+	head     []byte
+	parts    [2][]byte
+	vector   net.Buffers
+	response Response
+}
+
+func (p *Pool) get(ctx context.Context) (*conn, error) {
+	for {
+		c, err := p.takeIdle()
+		switch {
+		case err != nil:
+			return nil, err
+		case c == nil:
+			return p.dial(ctx)
+		case time.Since(c.rested) < trustFor || quiet(c.socket):
+			return c, nil
+		}
+		p.discard(c)
+	}
+}
+
+func (p *Pool) takeIdle() (*conn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, net.ErrClosed
+	}
+	last := len(p.idle) - 1
+	if last < 0 {
+		return nil, nil
+	}
+	c := p.idle[last]
+	p.idle[last], p.idle = nil, p.idle[:last]
+	return c, nil
+}
+
+func (p *Pool) dial(ctx context.Context) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", p.addr)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{Conn: socket, socket: socket, pool: p, abort: func() { socket.Close() }}
+	if p.tls != nil {
+		if c.Conn, err = p.handshake(ctx, socket); err != nil {
+			socket.Close()
+			return nil, fmt.Errorf("TLS handshake with %s: %w", p.addr, err)
+		}
+	}
+	c.reader = bufio.NewReaderSize(c.Conn, readBuffer)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		socket.Close()
+		return nil, net.ErrClosed
+	}
+	p.open[c] = struct{}{}
+	return c, nil
+}
+
+func (p *Pool) handshake(ctx context.Context, socket net.Conn) (net.Conn, error) {
+	config := p.tls.Clone()
+	config.NextProtos = []string{"http/1.1"}
+	if config.ServerName == "" {
+		config.ServerName, _, _ = net.SplitHostPort(p.addr)
+	}
+	secure := tls.Client(socket, config)
+	return secure, secure.HandshakeContext(ctx)
+}
+
+func (p *Pool) put(c *conn) {
+	c.rested = time.Now()
+	p.mu.Lock()
+	keep := !p.closed && len(p.idle) < maxIdle
+	if keep {
+		p.idle = append(p.idle, c)
+	}
+	p.mu.Unlock()
+	if !keep {
+		p.discard(c)
+	}
+}
+
+func (p *Pool) discard(c *conn) {
+	c.socket.Close()
+	p.mu.Lock()
+	delete(p.open, c)
+	p.mu.Unlock()
+}

@@ -1,0 +1,132 @@
+package h1
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// Request is what Do sends.
+type Request struct {
+	Method string
+	Target string      // path and query, exactly as they go on the wire
+	Header http.Header // as net/http's server checked them; hop-by-hop fields are left out
+	Body   Body        // nil for none
+}
+
+// Body is a request body that can be sent any number of times.
+type Body interface {
+	Len() int64
+	Bytes() ([]byte, bool) // the whole body, if it is in memory
+	io.WriterTo
+}
+
+// Bytes is a Body in a slice.
+type Bytes []byte
+
+// Len implements Body.
+func (b Bytes) Len() int64 { return int64(len(b)) }
+
+// Bytes implements Body.
+func (b Bytes) Bytes() ([]byte, bool) { return b, true }
+
+// WriteTo implements Body.
+func (b Bytes) WriteTo(w io.Writer) (int64, error) {
+	n, err := w.Write(b)
+	return int64(n), err
+}
+
+// Addressable reports whether a name can stand in a path as it is. Triton decodes no escapes.
+func Addressable(name string) bool { return !strings.ContainsAny(name, " ?#") }
+
+// Do sends req and reads the head of the reply, which the caller must close.
+// When ctx ends the connection is closed, which is how HTTP/1.1 cancels.
+func (p *Pool) Do(ctx context.Context, req *Request) (*Response, error) {
+	c, err := p.get(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	resp := &c.response
+	*resp = Response{conn: c, Fields: resp.Fields[:0], disarm: context.AfterFunc(ctx, c.abort)}
+
+	writeErr := c.write(req)
+	// A server may refuse a request, and hang up, before it has all been written.
+	if err := resp.readHead(); err != nil {
+		resp.Close()
+		if writeErr != nil {
+			return nil, fmt.Errorf("%w: %w", ErrNotSent, writeErr)
+		}
+		return nil, err
+	}
+	resp.reusable = resp.reusable && writeErr == nil
+	return resp, nil
+}
+
+func (c *conn) write(req *Request) error {
+	body := req.Body
+	if body == nil {
+		body = Bytes(nil)
+	}
+	c.head = appendHead(c.head[:0], req, c.pool.addr, body.Len())
+	data, inMemory := body.Bytes()
+
+	// One system call carries the head and the body.
+	c.parts = [2][]byte{c.head, data}
+	c.vector = c.parts[:]
+	_, err := c.vector.WriteTo(c.Conn)
+	c.parts = [2][]byte{}
+	if err == nil && !inMemory {
+		_, err = body.WriteTo(c.Conn)
+	}
+	return err
+}
+
+func appendHead(b []byte, req *Request, host string, length int64) []byte {
+	b = append(b, req.Method...)
+	b = append(b, ' ')
+	b = append(b, req.Target...)
+	b = append(b, " HTTP/1.1\r\nHost: "...)
+	b = append(b, host...)
+	b = append(b, "\r\nContent-Length: "...)
+	b = strconv.AppendInt(b, length, 10)
+	b = append(b, "\r\n"...)
+
+	connection := req.Header["Connection"]
+	for name, values := range req.Header {
+		if ownField(name) || listed(connection, name) {
+			continue
+		}
+		for _, value := range values {
+			b = append(b, name...)
+			b = append(b, ": "...)
+			b = append(b, value...)
+			b = append(b, "\r\n"...)
+		}
+	}
+	return append(b, "\r\n"...)
+}
+
+// ownField reports whether a header belongs to one connection or to its framing.
+func ownField(name string) bool {
+	switch name {
+	case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
+		"Te", "Trailer", "Transfer-Encoding", "Upgrade", "Expect", "Content-Length", "Host":
+		return true
+	}
+	return false
+}
+
+// listed reports whether token is in one of the comma-separated lists.
+func listed(lists []string, token string) bool {
+	for _, list := range lists {
+		for item := range strings.SplitSeq(list, ",") {
+			if strings.EqualFold(strings.TrimSpace(item), token) {
+				return true
+			}
+		}
+	}
+	return false
+}

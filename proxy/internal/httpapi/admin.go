@@ -1,0 +1,120 @@
+package httpapi
+
+import (
+	"context"
+	"net/url"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/berth-gateway/berth/proxy/internal/alias"
+	"github.com/berth-gateway/berth/proxy/internal/refusal"
+)
+
+func (s *server) adminRoutes(admin *gin.RouterGroup, version string) {
+	admin.GET("/version", answer(func(*gin.Context, string) (any, error) { return gin.H{"version": version}, nil }))
+	admin.GET("/events", handle(s.events))
+
+	admin.GET("/models", answer(func(*gin.Context, string) (any, error) { return list("models", s.Scheduler.Models()), nil }))
+	admin.GET("/models/:name", answer(func(_ *gin.Context, name string) (any, error) { return s.Scheduler.Model(name) }))
+	admin.GET("/models/:name/explain", answer(func(_ *gin.Context, name string) (any, error) { return s.Scheduler.Explain(name) }))
+	admin.POST("/models/:name/load", answer(s.load))
+	admin.POST("/models/:name/unload", answer(s.unload))
+	admin.POST("/models/:name/evict", answer(s.evict))
+
+	admin.GET("/devices", answer(func(*gin.Context, string) (any, error) { return list("devices", s.Scheduler.Devices()), nil }))
+	admin.POST("/devices/:name/drain", answer(s.drain))
+
+	admin.GET("/aliases", answer(func(*gin.Context, string) (any, error) { return list("aliases", s.Aliases.All()), nil }))
+	admin.GET("/aliases/:name", answer(s.alias))
+	admin.PUT("/aliases/:name", answer(s.setAlias))
+	admin.DELETE("/aliases/:name", answer(s.deleteAlias))
+}
+
+// answer replies with h's result as JSON. Unlike Triton's routes, ours decode the name in the path.
+func answer(h func(c *gin.Context, name string) (any, error)) gin.HandlerFunc {
+	return handle(func(c *gin.Context) error {
+		name, err := url.PathUnescape(c.Param("name"))
+		if err != nil {
+			return refusal.New(refusal.Invalid, "the name in the path is badly escaped: %v", err)
+		}
+		result, err := h(c, name)
+		if err != nil {
+			return err
+		}
+		c.Header("Cache-Control", "no-store")
+		return replyJSON(c, result)
+	})
+}
+
+// list wraps items in an object, and shows none as [] and not as null.
+func list[T any](key string, items []T) gin.H { return gin.H{key: append([]T{}, items...)} }
+
+func (s *server) load(c *gin.Context, model string) (any, error) {
+	var body loadBody
+	if err := s.readAdminJSON(c, &body); err != nil {
+		return nil, err
+	}
+	req, err := body.request()
+	if err != nil {
+		return nil, err
+	}
+	return s.Load(c.Request.Context(), model, req)
+}
+
+func (s *server) unload(c *gin.Context, model string) (any, error) {
+	var body struct {
+		Dependents bool `json:"dependents"`
+	}
+	if err := s.readAdminJSON(c, &body); err != nil {
+		return nil, err
+	}
+	return s.Scheduler.Unload(c.Request.Context(), model, body.Dependents)
+}
+
+func (s *server) evict(c *gin.Context, model string) (any, error) {
+	if err := s.readAdminJSON(c, &struct{}{}); err != nil {
+		return nil, err
+	}
+	return s.Scheduler.Evict(c.Request.Context(), model)
+}
+
+func (s *server) drain(c *gin.Context, device string) (any, error) {
+	var body struct {
+		Undo bool `json:"undo"`
+	}
+	if err := s.readAdminJSON(c, &body); err != nil {
+		return nil, err
+	}
+	ctx, cancel := s.untilStopping(c)
+	defer cancel()
+	return s.Scheduler.Drain(ctx, device, body.Undo)
+}
+
+// untilStopping is the context of a call that could hold a shutdown up for ever.
+func (s *server) untilStopping(c *gin.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(c.Request.Context())
+	disarm := context.AfterFunc(s.Stopping, cancel)
+	return ctx, func() { disarm(); cancel() }
+}
+
+func (s *server) alias(_ *gin.Context, name string) (any, error) {
+	if a := s.Aliases.Get(name); a != nil {
+		return a, nil
+	}
+	return nil, alias.Unknown(name)
+}
+
+func (s *server) setAlias(c *gin.Context, name string) (any, error) {
+	a := &alias.Alias{Name: name}
+	if err := s.readAdminJSON(c, a); err != nil {
+		return nil, err
+	}
+	if a.Name != name {
+		return nil, refusal.New(refusal.Invalid, "the body names alias '%s' and the path '%s'; leave the name out of the body", a.Name, name)
+	}
+	return a, s.Aliases.Set(c.Request.Context(), a)
+}
+
+func (s *server) deleteAlias(c *gin.Context, name string) (any, error) {
+	return gin.H{}, s.Aliases.Delete(c.Request.Context(), name)
+}

@@ -1,0 +1,51 @@
+package proxy
+
+import (
+	"errors"
+	"net"
+	"os"
+	"time"
+)
+
+// stallListener cuts off a client that takes nothing of a reply for too long. A
+// deadline for the whole reply would also cut off one that is only large.
+type stallListener struct {
+	net.Listener
+	patience time.Duration
+}
+
+func (l stallListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return &stallConn{Conn: conn, patience: l.patience}, nil
+}
+
+type stallConn struct {
+	net.Conn
+	patience time.Duration
+}
+
+func (c *stallConn) Write(p []byte) (written int, err error) {
+	for {
+		if err := c.Conn.SetWriteDeadline(time.Now().Add(c.patience)); err != nil {
+			return written, err
+		}
+		n, err := c.Conn.Write(p[written:])
+		if written += n; n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
+	}
+}
+
+// SetWriteDeadline does nothing, since Write sets its own. That spares net/http's call after each reply.
+func (c *stallConn) SetWriteDeadline(time.Time) error { return nil }
+
+// CloseWrite lets net/http end a reply without resetting the connection.
+func (c *stallConn) CloseWrite() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return nil
+}
