@@ -18,12 +18,20 @@ const (
 
 	// Arrivals that were due and did not come are a sign that the callers have left.
 	// The chance that they are still there halves when about one is missed, and then falls fast.
-	leavingOdds = 0.3
-	leavingPace = 1.25
+	leavingOdds = 0.25
+	leavingPace = 1.1
 
 	// A model whose callers have left keeps this demand divided by its idle
 	// seconds, so that of such models the least recently used goes first.
 	residue = 0.2
+
+	// A model that is new, or back after an absence, has no counts to speak for it,
+	// and would be evicted in favour of those whose callers have only just left. So
+	// it is credited with a multiple of the pace that it had before, for a few arrivals.
+	absence      = 6    // missed arrivals
+	newcomerPace = 0.01 // arrivals a second
+	fullCredit   = 4
+	creditKept   = 0.6 // at each further arrival
 )
 
 // Demand is an estimate of a model's request rate. It is remembered across
@@ -33,6 +41,10 @@ type Demand struct {
 	Weights [spans]float64 `json:"weights"` // how well each span has foretold arrivals
 	Batch   float64        `json:"batch"`   // how many requests one arrival usually brings
 	At      time.Time      `json:"at"`      // the latest arrival
+
+	Pace       float64 `json:"pace"`        // arrivals a second, as forecast just before At
+	FormerPace float64 `json:"former_pace"` // Pace before the latest absence
+	Credit     float64 `json:"credit"`      // how much FormerPace still counts
 }
 
 // Add counts n requests that arrived since the last call.
@@ -40,13 +52,18 @@ func (d *Demand) Add(n int, now time.Time) {
 	if n <= 0 {
 		return
 	}
+	d.Credit *= creditKept
 	if d.Batch == 0 {
-		d.Batch = float64(n)
+		d.Batch, d.FormerPace, d.Credit = float64(n), newcomerPace, fullCredit
 		for i := range d.Weights {
 			d.Weights[i] = 1.0 / spans
 		}
 	}
 	f := d.forecast(now)
+	if f.missed > absence*d.Batch {
+		d.FormerPace, d.Credit = max(d.Pace, d.FormerPace*d.Credit/fullCredit), fullCredit
+	}
+	d.Pace = f.rate / d.Batch
 	for i := range spans {
 		if f.rate > 0 {
 			d.Weights[i] += learning * (f.rates[i]/f.rate - d.Weights[i])
@@ -64,9 +81,13 @@ func (d Demand) Worth(reload time.Duration, now time.Time) float64 {
 		return 0
 	}
 	f := d.forecast(now)
-	present := 1 / (1 + leavingOdds*math.Expm1(leavingPace*f.missed/d.Batch))
-	return (present*f.rate + (1-present)*residue/(1+f.idle)) * reload.Seconds()
+	present := presence(f.missed / d.Batch)
+	credit := d.Credit * d.FormerPace * d.Batch * presence(d.FormerPace*f.idle)
+	return (present*f.rate + (1-present)*residue/(1+f.idle) + credit) * reload.Seconds()
 }
+
+// presence is the chance that callers are still there, after so many missed arrivals.
+func presence(missed float64) float64 { return 1 / (1 + leavingOdds*math.Expm1(leavingPace*missed)) }
 
 // forecast is a Demand carried forward through a time without requests.
 type forecast struct {

@@ -78,8 +78,8 @@ func TestThePublicTracesAgainstLRU(t *testing.T) {
 // traffic is what a long memory gets wrong.
 func TestTheDefaultPolicyFollowsChangingDemand(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"shifting", "sessions", "recency"} {
-		if ratio := againstLRU(t, equalSizes(synthetic(name, 1, 100, 5000)), 0.1); ratio > 1.05 {
+	for _, name := range []string{"shifting", "sessions", "recency", "working set"} {
+		if ratio := againstLRU(t, equalSizes(synthetic(name, 1, 150, 5000)), 0.1); ratio > 1.05 {
 			t.Errorf("%s: the default policy took %.2f of LRU's time", name, ratio)
 		}
 	}
