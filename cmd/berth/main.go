@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -17,10 +16,7 @@ func main() {
 	// Once the first signal has begun a graceful stop, a second one ends the process.
 	context.AfterFunc(ctx, stop)
 
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "berth:", err)
-		os.Exit(1)
-	}
+	os.Exit(execute(ctx, rootCommand()))
 }
 
 func rootCommand() *cobra.Command {
@@ -33,7 +29,14 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		devicesCommand(),
+		drainCommand(),
+		evictCommand(),
+		explainCommand(),
+		loadCommand(),
+		psCommand(),
+		replayCommand(),
 		runtimeCommand(),
+		unloadCommand(),
 		versionCommand(),
 	)
 	return root

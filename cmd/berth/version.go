@@ -1,12 +1,12 @@
 package main
 
 import (
-	"encoding/json"
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/berth-gateway/berth/internal/console"
 )
 
 // version is set in releases, by -ldflags "-X main.version=v1.2.3".
@@ -24,7 +24,6 @@ func buildVersion() string {
 }
 
 func versionCommand() *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "version",
 		Short:   "Print Berth's version",
@@ -32,15 +31,10 @@ func versionCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			platform := runtime.GOOS + "/" + runtime.GOARCH
-			if asJSON {
-				return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]string{
-					"version": buildVersion(), "go": runtime.Version(), "platform": platform,
-				})
-			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "berth %s (%s, %s)\n", buildVersion(), runtime.Version(), platform)
-			return err
+			build := map[string]string{"version": buildVersion(), "go": runtime.Version(), "platform": platform}
+			return show(cmd, build, func(c *console.Console) { c.Linef("berth %s (%s, %s)", buildVersion(), runtime.Version(), platform) })
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(cmd)
 	return cmd
 }

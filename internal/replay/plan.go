@@ -1,7 +1,9 @@
 package replay
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/berth-gateway/berth/internal/api"
 	"github.com/berth-gateway/berth/internal/planner"
@@ -15,6 +17,19 @@ const (
 	Cost Policy = "cost" // Berth's: least demand x reload time per byte
 	LRU  Policy = "lru"  // the baseline: least recently used
 )
+
+// Set makes a Policy a flag's value.
+func (p *Policy) Set(text string) error {
+	if *p = Policy(strings.ToLower(text)); *p != Cost && *p != LRU {
+		return fmt.Errorf("the policies are %s and %s", Cost, LRU)
+	}
+	return nil
+}
+
+func (p *Policy) String() string { return string(*p) }
+
+// Type names the value in a flag's help.
+func (p *Policy) Type() string { return "POLICY" }
 
 // waitsPerDevice ends a round of planning early in a long queue. By then those
 // who wait have claimed all that could be had, so the rest would wait too.

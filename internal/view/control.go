@@ -1,0 +1,82 @@
+package view
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/berth-gateway/berth/internal/api"
+	"github.com/berth-gateway/berth/internal/console"
+	"github.com/berth-gateway/berth/internal/units"
+)
+
+// Loaded writes the outcome of a load.
+func Loaded(c *console.Console, r api.LoadResult, took time.Duration) {
+	for _, e := range r.Plan.Evict {
+		c.Linef("Evicted %s (%s) from %s.", e.Model, units.Bytes(e.Bytes), e.Device)
+	}
+	if r.Plan.Outcome == api.Loaded {
+		c.Linef("%s is already loaded on %s, in %s.", console.Bold.Of(r.Name), places(r.Model, inFull), footprint(r.Model))
+	} else {
+		c.Linef("Loaded %s on %s, in %s, after %s.", console.Bold.Of(r.Name), places(r.Model, inFull), footprint(r.Model), units.Duration(took))
+	}
+	if list := settings(r.Model); list != "" {
+		c.Linef("Its settings: %s.", list)
+	}
+	for _, warning := range r.Warnings {
+		c.Linef("%s %s", console.Yellow.Of("Warning:"), warning)
+	}
+}
+
+// Loading is one line on a load in progress.
+func Loading(e api.Explanation) string {
+	m := e.Model
+	switch {
+	case m.State == api.ModelLoading && m.LoadMs > 0:
+		return fmt.Sprintf("loading %s on %s; last time it took %s", m.Name, places(m, inFull), milliseconds(m.LoadMs))
+	case m.State == api.ModelLoading && len(m.Replicas) > 0:
+		return fmt.Sprintf("loading %s on %s", m.Name, places(m, inFull))
+	case e.Next != nil:
+		return fmt.Sprintf("%s is waiting: %s", m.Name, e.Next.Summary)
+	}
+	return fmt.Sprintf("%s is %s on %s", m.Name, m.State, places(m, inFull))
+}
+
+// Unloaded writes the outcome of an unload.
+func Unloaded(c *console.Console, m api.Model) {
+	c.Linef("%s is off: requests for it fail until `berth load` loads it again.", console.Bold.Of(m.Name))
+}
+
+// Evicted writes the outcome of an eviction.
+func Evicted(c *console.Console, m api.Model) {
+	switch name := console.Bold.Of(m.Name); {
+	case m.State == api.ModelOff:
+		Unloaded(c, m)
+	case m.Pinned || m.MinReplicas > 0:
+		c.Linef("Evicted %s, but its settings (%s) will load it again; `berth unload` keeps it off.", name, settings(m))
+	default:
+		c.Linef("Evicted %s; the next request loads it again.", name)
+	}
+}
+
+// Drained writes the outcome of a drain, or of its undoing.
+func Drained(c *console.Console, d api.Device) {
+	if d.Draining {
+		c.Linef("%s is empty, and takes no models until `berth drain --undo %s`.", console.Bold.Of(d.ID), d.ID)
+	} else {
+		c.Linef("%s takes models again.", console.Bold.Of(d.ID))
+	}
+}
+
+// Draining is one line on the drains in progress.
+func Draining(devices []api.Device) string {
+	left := 0
+	for _, d := range devices {
+		if d.Draining {
+			left += len(d.Replicas)
+		}
+	}
+	if left == 0 {
+		return ""
+	}
+	return "draining: " + console.Count(left, "model") + " left"
+}
