@@ -8,6 +8,7 @@ package config
 
 import (
 	"crypto/tls"
+	"strings"
 	"time"
 )
 
@@ -55,6 +56,19 @@ type Triton struct {
 	Args    []string `as:"words"`
 	Env     []string
 	Vendors []Vendor
+}
+
+// ConfigName returns the value of --model-config-name in Args, or "".
+func (t Triton) ConfigName() (name string) {
+	const flag = "--model-config-name"
+	for i, arg := range t.Args {
+		if value, ok := strings.CutPrefix(arg, flag+"="); ok {
+			name = value
+		} else if arg == flag && i+1 < len(t.Args) {
+			name = t.Args[i+1]
+		}
+	}
+	return name
 }
 
 // Vendor names the server command for devices that stock Triton cannot drive.

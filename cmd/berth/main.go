@@ -29,9 +29,12 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		devicesCommand(),
+		doctorCommand(),
 		drainCommand(),
 		evictCommand(),
 		explainCommand(),
+		inferCommand(),
+		initCommand(),
 		loadCommand(),
 		psCommand(),
 		replayCommand(),

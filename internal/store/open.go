@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
+	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -35,19 +36,29 @@ var (
 
 // Open opens the store in dir, and makes both if they are missing.
 func Open(dir string) (Store, error) {
+	db, err := open(filepath.Join(dir, fileName))
+	if err != nil {
+		return nil, advise(dir, err)
+	}
+	return boltStore{db}, nil
+}
+
+// Check returns the error with which Open would refuse a file in dir. It writes nothing.
+func Check(dir string) error { return advise(dir, verify(filepath.Join(dir, fileName))) }
+
+func advise(dir string, err error) error {
 	path := filepath.Join(dir, fileName)
-	db, err := open(path)
 	switch {
 	case err == nil:
-		return boltStore{db}, nil
+		return nil
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, fmt.Errorf("state file %s is %w; stop that one, or give this one its own folder with --state", path, ErrLocked)
+		return fmt.Errorf("state file %s is %w; stop that one, or give this one its own folder with --state", path, ErrLocked)
 	case errors.Is(err, ErrNewer):
-		return nil, fmt.Errorf("state file %s was %w; upgrade Berth, or choose another folder with --state", path, err)
-	case errors.As(err, new(*fs.PathError)):
-		return nil, fmt.Errorf("cannot keep state in %s: %w; choose a folder that Berth can write to with --state", dir, err)
+		return fmt.Errorf("state file %s was %w; upgrade Berth, or choose another folder with --state", path, err)
+	case errors.As(err, new(*fs.PathError)), errors.As(err, new(syscall.Errno)): // such as a full disk, or no file locks
+		return fmt.Errorf("cannot keep state in %s: %w; choose a folder that Berth can write to with --state", dir, err)
 	}
-	return nil, fmt.Errorf("state file %s is %w (%w); restore it from a backup, or move it away to start without stored settings and footprints",
+	return fmt.Errorf("state file %s is %w (%w); restore it from a backup, or move it away to start without stored settings and footprints",
 		path, ErrDamaged, err)
 }
 
@@ -55,10 +66,8 @@ func open(path string) (*bolt.DB, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return nil, err
 	}
-	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
-		if err := verify(path, info.Size()); err != nil {
-			return nil, err
-		}
+	if err := verify(path); err != nil {
+		return nil, err
 	}
 	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait})
 	if err != nil {
@@ -84,7 +93,13 @@ func stamp(tx *bolt.Tx) error {
 
 // verify reads a whole file without writing to it. On a damaged page bbolt panics
 // or faults, and that must happen here rather than while serving.
-func verify(path string, size int64) (err error) {
+func verify(path string) (err error) {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		return nil
+	} else if err != nil {
+		return err
+	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -97,7 +112,7 @@ func verify(path string, size int64) (err error) {
 	}
 	defer db.Close()
 	return db.View(func(tx *bolt.Tx) error {
-		if tx.Size() > size {
+		if tx.Size() > info.Size() {
 			return errors.New("it is cut short")
 		}
 		if first, _ := tx.Cursor().First(); first == nil {

@@ -1,0 +1,133 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth-gateway/berth/config"
+	"github.com/berth-gateway/berth/internal/console"
+	"github.com/berth-gateway/berth/internal/repository"
+	"github.com/berth-gateway/berth/internal/suggest"
+	"github.com/berth-gateway/berth/internal/units"
+)
+
+func (e *exam) checkModels(context.Context) {
+	local := slices.DeleteFunc(slices.Clone(e.config.Repository), func(dir string) bool { return strings.Contains(dir, "://") })
+	if len(local) == 0 {
+		e.ok("only Triton reads the repository, so its models are not checked")
+		return
+	}
+	repo, err := repository.Open(local, e.config.Triton.ConfigName())
+	if err == nil {
+		err = repo.Check()
+	}
+	if errors.Is(err, repository.ErrEmpty) {
+		cause, fix, _ := strings.Cut(err.Error(), "; ")
+		e.warn(cause, strings.SplitN(fix, "\n", 2)[0])
+		return
+	} else if err != nil {
+		e.failWith(err.Error(), "correct --models or repository")
+		return
+	}
+	e.models, e.whole = repo.Models(), len(local) == len(e.config.Repository)
+	sound := map[string]int{}
+	total := 0
+	for _, m := range e.models {
+		before := e.Failures
+		if e.checkModel(m); e.Failures == before {
+			sound[cmp.Or(m.Backend, "other")]++
+			total++
+		}
+	}
+	e.checkSettings()
+	var backends []string
+	for _, backend := range slices.Sorted(maps.Keys(sound)) {
+		backends = append(backends, fmt.Sprint(sound[backend], " ", backend))
+	}
+	if total > 0 {
+		e.ok("no fault was found in %s: %s", console.Count(total, "model"), strings.Join(backends, ", "))
+	}
+}
+
+func (e *exam) checkModel(m repository.Model) {
+	if m.Problem != nil {
+		e.failWith(m.Name+": "+m.Problem.Error(), "correct its files in "+m.Dir)
+		return
+	}
+	if m.Config != nil {
+		for _, unknown := range m.Config.Unknown() {
+			e.warn(m.Name+": "+unknown.Error(), "correct it, unless your Triton is newer and knows it")
+		}
+	}
+	if !e.hasBackend(m.Backend) {
+		e.fail(fmt.Sprintf("%s needs the %s backend, which this Triton lacks", m.Name, m.Backend),
+			"run Berth in NVIDIA's image, nvcr.io/nvidia/tritonserver, or attach a server that has the backend")
+	}
+	for _, step := range m.Config.Proto().GetEnsembleScheduling().GetStep() {
+		if fix, missing := e.lacks(step.GetModelName()); missing {
+			e.fail(fmt.Sprintf("%s has a step %q, which is not in the repository", m.Name, step.GetModelName()), fix)
+		}
+	}
+	size, what := m.FileBytes, "of files"
+	if i := slices.IndexFunc(e.config.Models, func(s config.Model) bool { return s.Name == m.Name && s.Memory > 0 }); i >= 0 {
+		size, what = e.config.Models[i].Memory, "of declared memory"
+	}
+	if e.largest > 0 && size > e.largest {
+		e.warn(fmt.Sprintf("%s has %s %s, and the largest device only %s", m.Name, units.Bytes(size), what, units.Bytes(e.largest)),
+			"use a larger device; or, if it needs less, set its memory under models")
+	}
+}
+
+// hasBackend is true unless the backend is known to be missing.
+func (e *exam) hasBackend(backend string) bool {
+	elsewhere := slices.ContainsFunc(e.config.Triton.Args, func(arg string) bool { return strings.HasPrefix(arg, "--backend-dir") })
+	return e.triton.Backends == nil || elsewhere || backend == "" || backend == "ensemble" || slices.Contains(e.triton.Backends, backend)
+}
+
+// checkSettings finds the names in the config file that are no model's.
+func (e *exam) checkSettings() {
+	check := func(where string, names ...string) {
+		for _, name := range names {
+			isAlias := slices.ContainsFunc(e.config.Aliases, func(a config.Alias) bool { return a.Name == name })
+			if fix, missing := e.lacks(name); missing && name != "" && !isAlias {
+				e.warn(fmt.Sprintf("%s names %q, which is not in the repository", where, name), fix)
+			}
+		}
+	}
+	for _, m := range e.config.Models {
+		check("the list of models", m.Name)
+		check("needs of "+m.Name, m.Needs...)
+	}
+	for _, a := range e.config.Aliases {
+		check("alias "+a.Name, a.Model)
+		for _, target := range a.Split {
+			check("alias "+a.Name, target.Model)
+		}
+		if a.Shadow != nil {
+			check("alias "+a.Name, a.Shadow.Model)
+		}
+	}
+	for _, k := range e.config.Auth.Keys {
+		check("key "+k.Name, k.Models...)
+	}
+}
+
+// lacks reports a name that is sure to be no model's.
+func (e *exam) lacks(name string) (fix string, missing bool) {
+	if !e.whole || slices.ContainsFunc(e.models, func(m repository.Model) bool { return m.Name == name }) {
+		return "", false
+	}
+	var names []string
+	for _, m := range e.models {
+		names = append(names, m.Name)
+	}
+	if nearest, near := suggest.Nearest(name, names); near {
+		return fmt.Sprintf("did you mean %q?", nearest), true
+	}
+	return "add the model, or correct the name", true
+}
