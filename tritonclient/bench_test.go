@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
@@ -41,12 +42,12 @@ func codecCases(tb testing.TB, shape []int64) []codecCase {
 
 	js, tail := httpReply(request().Inputs)
 	body, header := append(js, tail...), binaryHeader(len(js))
-	decodeHTTP := func(buf []byte) {
+	receiveHTTP := func(buf []byte) {
 		resp := &http.Response{Header: header, ContentLength: int64(len(body)), Body: io.NopCloser(bytes.NewReader(body))}
 		read(readResult(resp, &Request{ReplyBuffer: buf}, len(body)))
 	}
 	frames := framesOf(must(proto.Marshal(grpcReply(request().Inputs))), 16<<10)
-	decodeGRPC := func(buf []byte) {
+	receiveGRPC := func(buf []byte) {
 		var msg inference.ModelInferResponse
 		if err := (inferCodec{reply: buf}).Unmarshal(frames, &msg); err != nil {
 			tb.Fatal(err)
@@ -54,6 +55,7 @@ func codecCases(tb testing.TB, shape []int64) []codecCase {
 		read(decodeGRPC(&msg, notShared))
 	}
 	codec := inferCodec{buffers: new(bufferPool)}
+	aligned := bytes.Clone(tail)
 	return []codecCase{
 		{"copy", func() { copy(ready, bytesOf(data)) }},
 		{"encode/HTTP", func() {
@@ -61,11 +63,12 @@ func codecCases(tb testing.TB, shape []int64) []codecCase {
 			must(io.ReadFull(sent.open(), ready[:sent.size()]))
 		}},
 		{"encode/gRPC", func() { must(codec.Marshal(must(encodeGRPC(request())))).Free() }},
-		{"decode/HTTP", func() { decodeHTTP(ready) }},
-		{"decode/gRPC", func() { decodeGRPC(ready) }},
+		{"decode/HTTP", func() { receiveHTTP(ready) }},
+		{"decode/gRPC", func() { receiveGRPC(ready) }},
+		{"decode-in-place/HTTP", func() { read(decodeHTTP(js, aligned, notShared)) }},
 		{"new-memory/copy", func() { tail = bytes.Clone(tail) }},
-		{"new-memory/decode/HTTP", func() { decodeHTTP(nil) }},
-		{"new-memory/decode/gRPC", func() { decodeGRPC(nil) }},
+		{"new-memory/decode/HTTP", func() { receiveHTTP(nil) }},
+		{"new-memory/decode/gRPC", func() { receiveGRPC(nil) }},
 	}
 }
 
@@ -76,14 +79,29 @@ func framesOf(wire []byte, size int) (frames mem.BufferSlice) {
 	return frames
 }
 
+// BenchmarkImage reports each case as a multiple of a plain copy. The two take
+// turns, so that a machine whose speed drifts still gives a steady ratio.
 func BenchmarkImage(b *testing.B) {
-	for _, c := range codecCases(b, []int64{1, 3, 224, 224}) {
+	const turn = 50
+	timeOf := func(c codecCase) float64 {
+		start := time.Now()
+		for range turn {
+			c.run()
+		}
+		return float64(time.Since(start)) / turn
+	}
+	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+	cases := codecCases(b, []int64{1, 3, 224, 224})
+	for _, c := range cases {
 		b.Run(c.name, func(b *testing.B) {
-			b.ReportAllocs()
-			b.SetBytes(4 * 3 * 224 * 224)
+			var times, ratios []float64
 			for b.Loop() {
-				c.run()
+				plain, own := timeOf(cases[0]), timeOf(c)
+				times, ratios = append(times, own), append(ratios, own/plain)
 			}
+			b.ReportMetric(median(times), "ns/op")
+			b.ReportMetric(median(ratios), "copies/op")
+			b.ReportMetric(testing.AllocsPerRun(turn, c.run), "allocations/op")
 		})
 	}
 }

@@ -39,6 +39,8 @@ func NewGRPC(addr string, opts ...Option) (Client, error) {
 		return nil, err
 	case o.httpClient != nil:
 		return nil, badInput("WithHTTPClient is for NewHTTP")
+	case o.conn != nil && o.dialOptions != nil:
+		return nil, badInput("WithDialOptions has no effect on your own connection: set them there")
 	}
 	c := &grpcClient{conn: o.conn}
 	if c.conn == nil {
@@ -65,6 +67,9 @@ func dial(addr string, o clientOptions) (*grpc.ClientConn, error) {
 	return grpc.NewClient(addr, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(creds),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: connectTimeout}),
+		// Tensors outgrow gRPC's defaults, and a window that adapts costs a ping with each reply.
+		grpc.WithStaticStreamWindowSize(4 << 20), grpc.WithStaticConnWindowSize(16 << 20),
+		grpc.WithReadBufferSize(256 << 10), grpc.WithWriteBufferSize(256 << 10),
 	}, o.dialOptions...)...)
 }
 

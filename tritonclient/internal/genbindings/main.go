@@ -30,12 +30,12 @@ func main() {
 	version := flag.String("version", "", "version of the tritonclient wheel")
 	sum := flag.String("sha256", "", "SHA-256 of the wheel")
 	flag.Parse()
-	if err := run(*version, *sum); err != nil {
+	if err := run(".", *version, *sum); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(version, sum string) error {
+func run(dir, version, sum string) error {
 	wheel, err := download(version, sum)
 	if err != nil {
 		return err
@@ -56,9 +56,9 @@ func run(version, sum string) error {
 	}
 	notice := "// Derived from NVIDIA's tritonclient " + version + ", under the licence in LICENSE.txt.\n\n"
 	return errors.Join(
-		generate("protoc-gen-go", req, notice),
-		generate("protoc-gen-go-grpc", req, notice),
-		os.WriteFile("LICENSE.txt", licence, 0o644),
+		generate(dir, "protoc-gen-go", req, notice),
+		generate(dir, "protoc-gen-go-grpc", req, notice),
+		os.WriteFile(filepath.Join(dir, "LICENSE.txt"), licence, 0o644),
 	)
 }
 
@@ -104,7 +104,7 @@ func descriptor(wheel fs.FS, module string) (*descriptorpb.FileDescriptorProto, 
 	return file, proto.Unmarshal([]byte(raw), file)
 }
 
-func generate(plugin string, req *pluginpb.CodeGeneratorRequest, notice string) error {
+func generate(dir, plugin string, req *pluginpb.CodeGeneratorRequest, notice string) error {
 	in, err := proto.Marshal(req)
 	if err != nil {
 		return err
@@ -123,7 +123,7 @@ func generate(plugin string, req *pluginpb.CodeGeneratorRequest, notice string) 
 		return fmt.Errorf("%s: %s", plugin, resp.GetError())
 	}
 	for _, file := range resp.File {
-		if err := os.WriteFile(file.GetName(), []byte(notice+file.GetContent()), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, file.GetName()), []byte(notice+file.GetContent()), 0o644); err != nil {
 			return err
 		}
 	}
