@@ -1,11 +1,9 @@
 package main
 
 import (
-	"encoding/json"
-	"fmt"
-
 	"github.com/spf13/cobra"
 
+	"github.com/berth-gateway/berth/internal/console"
 	"github.com/berth-gateway/berth/internal/embedded"
 	"github.com/berth-gateway/berth/internal/launch"
 )
@@ -82,9 +80,6 @@ func runtimePathCommand() *cobra.Command {
 }
 
 func printTriton(cmd *cobra.Command, triton launch.Command) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]any{"path": triton.Path, "backends": triton.Backends})
-	}
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), triton.Path)
-	return err
+	return show(cmd, map[string]any{"path": triton.Path, "backends": triton.Backends},
+		func(c *console.Console) { c.Linef("%s", triton.Path) })
 }

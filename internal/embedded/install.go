@@ -58,7 +58,8 @@ func Install(ctx context.Context, o Options) (_ launch.Command, err error) {
 	case err == nil:
 		return Open(o.Dir)
 	case ctx.Err() != nil:
-		return launch.Command{}, fmt.Errorf("the install was interrupted and changed nothing; run it again: %w", ctx.Err())
+		in.say("Interrupted; nothing has changed")
+		return launch.Command{}, ctx.Err()
 	}
 	return launch.Command{}, err
 }

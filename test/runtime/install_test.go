@@ -103,7 +103,8 @@ func TestInstall(t *testing.T) {
 	m.begin(t, "path").ends(t, 1, "run `berth runtime install`")
 	interrupted := m.begin(t, "install").await(t, "Creating an environment")
 	interrupted.signal(syscall.SIGINT)
-	interrupted.ends(t, 1, "interrupted and changed nothing")
+	interrupted.ends(t, 130, "nothing has changed")
+	m.wantEnvironments(t, 0)
 
 	t.Log("of two at once, one builds and both prove")
 	first := m.begin(t, "install").await(t, "Creating an environment")
