@@ -9,6 +9,7 @@ const (
 	Healthy    Health = "healthy"
 	Restarting Health = "restarting" // its server is being drained for a restart
 	Down       Health = "down"
+	Unusable   Health = "unusable" // it was found, and no server can drive it
 )
 
 // Device is one pool of memory, as discovery sees it and as Berth has booked it.

@@ -8,6 +8,7 @@ type Plan struct {
 	Model       string      `json:"model"`
 	Time        time.Time   `json:"time"`
 	Outcome     Outcome     `json:"outcome"`
+	Reason      string      `json:"reason,omitempty"` // why it was made
 	Summary     string      `json:"summary"`
 	NeededBytes int64       `json:"needed_bytes"`
 	Device      string      `json:"device,omitempty"`
@@ -23,6 +24,7 @@ type Outcome string
 // The outcomes of a plan.
 const (
 	Place    Outcome = "place"     // evict these, load here
+	Evict    Outcome = "evict"     // evict these, and load nothing
 	Loaded   Outcome = "loaded"    // nothing to do
 	Wait     Outcome = "wait"      // it will fit once work in progress ends
 	NoRoom   Outcome = "no_room"   // pins or other processes hold the memory

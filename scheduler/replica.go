@@ -1,0 +1,210 @@
+package scheduler
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth-gateway/berth/internal/api"
+	"github.com/berth-gateway/berth/internal/route"
+	"github.com/berth-gateway/berth/scheduler/internal/pin"
+	"github.com/berth-gateway/berth/tritonclient"
+)
+
+// replica is one model in one server. Triton loads a name only once, so where a
+// server has a model on several GPUs, those are shares of one replica.
+type replica struct {
+	model  *model
+	link   *link
+	route  *route.Route
+	shares []*share
+
+	state    api.ReplicaState
+	since    time.Time // when it last began to load, or became ready
+	revision string
+	uploaded bool
+	config   *tritonclient.ModelConfig // as the server reports it
+	needs    []*model                  // its parts, direct or not
+
+	changing  bool      // a job is loading it, or loading it anew
+	claimed   bool      // a removal has it
+	stuck     bool      // its load or unload has passed its deadline, and goes on
+	dead      bool      // a request has met its dead worker, so Triton will never end its unload
+	gone      bool      // it has been dropped
+	fixed     bool      // no config can move it between its server's devices
+	inherited bool      // it was there at first contact, and is not removed as surplus
+	reread    bool      // a load call asked the server to look at files that Berth cannot see
+	outlasted time.Time // when its requests last outlasted a drain
+	calmAt    time.Time // until then an older copy may still hold memory under its name
+}
+
+// share is a replica's memory on one device.
+type share struct {
+	replica *replica
+	device  *device
+
+	bytes    int64 // booked for what has loaded
+	reserved int64 // booked for what is to load
+	started  bool  // Triton may be taking the reserved bytes
+	pending  bool  // nothing has loaded here yet
+
+	measured bool
+	worker   int64 // measured in the model's own processes
+	inner    int64 // measured in the server's process, or on the device as a whole
+	first    bool  // inner may include a backend's one-time cost
+}
+
+func (sh *share) actual() int64 { return sh.worker + sh.inner }
+
+func (s *Scheduler) newReplica(m *model, l *link) *replica {
+	r := &replica{model: m, link: l, state: api.ReplicaLoading, since: time.Now()}
+	r.route = route.New(l.address, routeOwner{s, r})
+	m.replicas = append(m.replicas, r)
+	l.replicas[m] = r
+	m.storeRoutes()
+	return r
+}
+
+func (m *model) storeRoutes() {
+	routes := make([]*route.Route, len(m.replicas))
+	for i, r := range m.replicas {
+		routes[i] = r.route
+	}
+	m.routes.Store(routes)
+}
+
+// open makes a replica ready, and serves those who wait for it.
+func (r *replica) open() {
+	if r.gone {
+		return
+	}
+	r.state = api.ReplicaReady
+	r.label()
+	if !r.model.settings.Off {
+		r.route.Open()
+		r.model.grant(r.route)
+	}
+}
+
+func (r *replica) label() { r.route.SetDevices(deviceIDs(r.devices())) }
+
+// shut turns new requests and sequences away.
+func (r *replica) shut() {
+	r.state = api.ReplicaDraining
+	r.route.Close()
+}
+
+// drop takes a replica off the books. Its memory is gone, or is no longer ours.
+func (r *replica) drop() {
+	if r.gone {
+		return
+	}
+	r.gone = true
+	r.route.Close()
+	r.model.routes.Forget(r.route)
+	for _, sh := range slices.Clone(r.shares) {
+		sh.remove()
+	}
+	delete(r.link.replicas, r.model)
+	r.link.touched[r.model.name] = time.Now()
+	r.model.replicas = slices.DeleteFunc(r.model.replicas, func(other *replica) bool { return other == r })
+	r.model.storeRoutes()
+}
+
+// shareOn returns the replica's share of a device, or nil.
+func (r *replica) shareOn(d *device) *share {
+	for _, sh := range r.shares {
+		if sh.device == d {
+			return sh
+		}
+	}
+	return nil
+}
+
+// occupy returns the replica's share of a device, which it adds if need be.
+func (r *replica) occupy(d *device) *share {
+	sh := r.shareOn(d)
+	if sh == nil {
+		sh = &share{replica: r, device: d}
+		r.shares, d.shares = append(r.shares, sh), append(d.shares, sh)
+	}
+	return sh
+}
+
+// keepOnly leaves the replica with shares of exactly these devices.
+func (r *replica) keepOnly(devices []*device) {
+	for _, d := range devices {
+		r.occupy(d)
+	}
+	for _, sh := range slices.Clone(r.shares) {
+		if !slices.Contains(devices, sh.device) {
+			sh.remove()
+		}
+	}
+	r.label()
+}
+
+func (sh *share) remove() {
+	is := func(other *share) bool { return other == sh }
+	sh.replica.shares = slices.DeleteFunc(sh.replica.shares, is)
+	sh.device.shares = slices.DeleteFunc(sh.device.shares, is)
+}
+
+func (r *replica) devices() []*device {
+	devices := make([]*device, len(r.shares))
+	for i, sh := range r.shares {
+		devices[i] = sh.device
+	}
+	return devices
+}
+
+func deviceIDs(devices []*device) string {
+	ids := make([]string, len(devices))
+	for i, d := range devices {
+		ids[i] = d.ID
+	}
+	return strings.Join(ids, ",")
+}
+
+func (r *replica) bytes() (sum int64) {
+	for _, sh := range r.shares {
+		sum += sh.bytes
+	}
+	return sum
+}
+
+// users returns the replicas on the same server that need r.
+func (r *replica) users() (users []*replica) {
+	for _, other := range r.link.replicas {
+		if other != r && slices.Contains(other.needs, r.model) {
+			users = append(users, other)
+		}
+	}
+	return users
+}
+
+func (r *replica) staying() bool { return r.state == api.ReplicaReady && !r.claimed }
+
+// displaced reports whether the replica has memory on a device that is being drained.
+func (r *replica) displaced() bool {
+	return slices.ContainsFunc(r.shares, func(sh *share) bool { return sh.device.draining })
+}
+
+// settled reports whether nothing keeps the replica from being drained or loaded anew. One that
+// would not drain is left alone for a while, so that the planner picks another.
+func (r *replica) settled(now time.Time) bool {
+	return r.staying() && !r.changing && (now.Sub(r.outlasted) > max(r.model.policy.Timeouts.Drain, shunTime) || r.route.Idle())
+}
+
+// resizable reports whether a load can add a device to the replica, or take one away, and leave the rest alone.
+func (r *replica) resizable() bool {
+	return !r.fixed && pin.Separate(r.config) && r.revision == r.model.revision()
+}
+
+// event describes something that happened to the replica.
+func (r *replica) event(kind api.EventKind, message string, plan *api.Plan) api.Event {
+	return api.Event{
+		Kind: kind, Model: r.model.name, Server: r.link.server.Name, Device: deviceIDs(r.devices()),
+		Bytes: r.bytes(), Message: message, Plan: plan,
+	}
+}

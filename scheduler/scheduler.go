@@ -1,0 +1,219 @@
+package scheduler
+
+import (
+	"context"
+	"iter"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/berth-gateway/berth/config"
+	"github.com/berth-gateway/berth/internal/api"
+	"github.com/berth-gateway/berth/internal/fleet"
+	"github.com/berth-gateway/berth/internal/repository"
+	"github.com/berth-gateway/berth/internal/route"
+	"github.com/berth-gateway/berth/internal/store"
+	"github.com/berth-gateway/berth/scheduler/internal/journal"
+)
+
+// tick is how often the loop runs when nothing wakes it.
+const tick = 250 * time.Millisecond
+
+// Options is what a Scheduler works with. It closes none of it.
+type Options struct {
+	Config     config.Config
+	Servers    []fleet.Server
+	Unusable   []fleet.Device // shown, and never used
+	Repository Repository
+	Store      store.Store
+	Recorder   Recorder // may be nil
+	Logger     *zap.Logger
+}
+
+// Repository is the model files that Berth can read itself.
+type Repository interface {
+	Models() []repository.Model
+	Lookup(name string) (repository.Model, bool)
+	Watch(ctx context.Context, changed func(name string))
+}
+
+// Recorder notes traffic for `berth replay`. Its methods must not block.
+type Recorder interface {
+	Request(model string, at time.Time, n int)
+	Describe(model string, memoryBytes int64, load, infer time.Duration)
+}
+
+// Scheduler is safe for concurrent use.
+type Scheduler struct {
+	opts     Options
+	tuning   config.Scheduler
+	events   *journal.Journal
+	observer route.Observer
+	tasks    sync.WaitGroup
+	wake     signal
+	saveSoon signal
+
+	directory sync.Map // name to *model, for the warm path
+	live      atomic.Pointer[[]*route.Server]
+	ready     atomic.Bool
+
+	mu         sync.Mutex
+	changed    chan struct{} // closed and replaced after each turn of the loop
+	started    time.Time
+	stopped    bool
+	models     map[string]*model
+	servers    []*server
+	devices    map[string]*device
+	configured map[string]config.Model
+	state      state
+	thrash     thrash
+}
+
+// New reads the stored state and the repository. It starts nothing.
+func New(ctx context.Context, opts Options) (*Scheduler, error) {
+	s := &Scheduler{
+		opts: opts, tuning: opts.Config.Scheduler, events: journal.New(opts.Logger),
+		wake: newSignal(), saveSoon: newSignal(), changed: make(chan struct{}), started: time.Now(),
+		models: map[string]*model{}, devices: map[string]*device{},
+	}
+	if err := s.state.read(ctx, opts.Store); err != nil {
+		return nil, err
+	}
+	for _, source := range opts.Servers {
+		s.addServer(source)
+	}
+	for _, files := range opts.Repository.Models() {
+		s.setFiles(files.Name, &files)
+	}
+	for name, set := range s.state.settings {
+		if set.Upload != nil {
+			s.enlist(name)
+		}
+	}
+	s.Configure(opts.Config.Models)
+	return s, nil
+}
+
+// Run starts the managed servers and schedules until ctx ends. Then it stops them, and
+// leaves attached ones as they are. It fails if no managed server can start. Call it once.
+func (s *Scheduler) Run(ctx context.Context, observer route.Observer) error {
+	ctx, cancel := context.WithCancel(ctx)
+	s.mu.Lock()
+	s.observer, s.started = observer, time.Now()
+	for _, srv := range s.servers {
+		s.tasks.Go(func() { s.supervise(ctx, srv) })
+		s.tasks.Go(func() { s.watchMemory(ctx, srv) })
+	}
+	s.mu.Unlock()
+	s.tasks.Go(func() { s.opts.Repository.Watch(ctx, s.filesChanged) })
+	s.tasks.Go(func() { s.keepSaving(ctx) })
+
+	err := s.loop(ctx)
+	cancel()
+	s.stop()
+	s.tasks.Wait()
+	s.save(context.WithoutCancel(ctx))
+	return err
+}
+
+func (s *Scheduler) loop(ctx context.Context) error {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for {
+		if err := s.step(time.Now()); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		case <-s.wake:
+		}
+	}
+}
+
+func (s *Scheduler) step(now time.Time) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.broadcast()
+
+	starting, err := s.startup(now)
+	s.ready.Store(!starting && len(s.Servers()) > 0)
+	if starting || err != nil {
+		return err
+	}
+	waiting := false
+	for _, m := range s.models {
+		s.observe(m, now)
+		waiting = waiting || len(m.waiters) > 0
+	}
+	for _, srv := range s.servers {
+		s.protect(srv, waiting, now)
+	}
+	var intents []*intent
+	for _, m := range s.models {
+		if in := s.tend(m, now); in != nil {
+			intents = append(intents, in)
+		}
+	}
+	s.decide(intents, now)
+	return nil
+}
+
+// startupGrace is how long one slow server may keep the others from serving.
+const startupGrace = 5 * time.Second
+
+// startup reports whether to wait for servers' first contact, so that the first plans see them all.
+func (s *Scheduler) startup(now time.Time) (starting bool, err error) {
+	var failures []error
+	for _, srv := range s.servers {
+		starting = starting || srv.health == api.Starting && now.Sub(s.started) < startupGrace
+		if srv.Managed && srv.health == api.Down && !srv.contacted {
+			failures = append(failures, srv.trouble)
+		}
+	}
+	if len(failures) > 0 && len(failures) == len(s.servers) {
+		return false, failures[0] // they run one command, so they fail alike
+	}
+	return starting, nil
+}
+
+var errStopping = &api.Error{Code: api.CodeUnavailable, Message: "Berth is shutting down", RetryAfter: time.Second}
+
+func (s *Scheduler) stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopped = true
+	s.ready.Store(false)
+	for _, m := range s.models {
+		s.observe(m, time.Now())
+		m.refuse(errStopping)
+	}
+	s.broadcast()
+}
+
+// interrupted is why a caller's await has ended early.
+func interrupted(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return errStopping
+}
+
+// Ready reports whether the repository has been read and a server is live.
+func (s *Scheduler) Ready() bool { return s.ready.Load() }
+
+// Servers returns the live servers. Do not change the slice.
+func (s *Scheduler) Servers() []*route.Server {
+	if live := s.live.Load(); live != nil {
+		return *live
+	}
+	return nil
+}
+
+// Events yields the kept events whose ID is above after, and then new ones until ctx ends.
+func (s *Scheduler) Events(ctx context.Context, after uint64) iter.Seq[api.Event] {
+	return s.events.Follow(ctx, after)
+}
