@@ -46,7 +46,7 @@ func (s *Scheduler) AcquireStep(ctx context.Context, name string, step route.Ste
 		}
 	}
 	lease, err := s.Acquire(ctx, name)
-	if m := s.known(name); m != nil && err == nil {
+	if m := s.known(name); m != nil && err == nil && m.stateful.Load() {
 		lease = m.routes.Begin(step, lease)
 	}
 	return lease, err

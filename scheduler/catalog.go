@@ -148,8 +148,11 @@ func (s *Scheduler) unknown(name string) *api.Error {
 		return &api.Error{Code: api.CodeUnavailable, RetryAfter: time.Second, Message: fmt.Sprintf(
 			"no server has answered yet, so it is not known whether model '%s' exists; see `berth ps` for the servers' health", name)}
 	}
-	return &api.Error{Code: api.CodeUnknownModel, Message: fmt.Sprintf(
-		"Request for unknown model: '%s' is not found; check its name against `berth ps`, or add its folder to the model repository", name)}
+	fix := "check its name against `berth ps`, or add its folder to the model repository"
+	if len(s.models) == 0 {
+		fix = "the model repository is empty, so add the model's folder to it"
+	}
+	return &api.Error{Code: api.CodeUnknownModel, Message: fmt.Sprintf("Request for unknown model: '%s' is not found; %s", name, fix)}
 }
 
 func (s *Scheduler) didYouMean(name string) string {

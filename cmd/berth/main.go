@@ -39,6 +39,7 @@ func rootCommand() *cobra.Command {
 		psCommand(),
 		replayCommand(),
 		runtimeCommand(),
+		serveCommand(),
 		unloadCommand(),
 		versionCommand(),
 	)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -29,7 +28,7 @@ type Host struct {
 // Open discovers the host's devices and describes the servers, but starts none.
 // Managed servers will log to logDir. The caller closes the Host.
 func Open(ctx context.Context, cfg config.Config, logDir string, log *zap.Logger) (*Host, error) {
-	discoverer := discover.New(discover.Options{})
+	discoverer := discover.New(discover.Options{SkipOpenCL: true})
 	system := discoverer.SystemInfo(ctx)
 	system.LogDetails(log)
 
@@ -38,7 +37,9 @@ func Open(ctx context.Context, cfg config.Config, logDir string, log *zap.Logger
 	if len(cfg.Servers) > 0 {
 		err = h.attach(cfg.Servers, system.GPUs)
 	} else {
-		err = h.manage(cfg, system, launch.Options{Repositories: cfg.Repository, Args: cfg.Triton.Args, LogDir: filepath.Clean(logDir), Logger: log})
+		// A load that hangs keeps one of Triton's load threads until its deadline, and the default is only four.
+		args := append([]string{"--model-load-thread-count=16"}, cfg.Triton.Args...)
+		err = h.manage(cfg, system, launch.Options{Repositories: cfg.Repository, Args: args, LogDir: logDir, Logger: log})
 	}
 	if err != nil {
 		return nil, errors.Join(err, h.Close())

@@ -1,0 +1,141 @@
+// Package node puts a gateway together from its parts, runs it and takes it down in order.
+package node
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-gateway/berth/config"
+	"github.com/berth-gateway/berth/internal/fleet"
+	"github.com/berth-gateway/berth/internal/replay"
+	"github.com/berth-gateway/berth/internal/repository"
+	"github.com/berth-gateway/berth/internal/store"
+	"github.com/berth-gateway/berth/proxy"
+	"github.com/berth-gateway/berth/scheduler"
+)
+
+// Options is what a gateway is run with.
+type Options struct {
+	Config  config.Config
+	Logger  *zap.Logger
+	Version string
+	// Load reads the settings again, each time that Reload delivers.
+	Load   func() (config.Config, error)
+	Reload <-chan os.Signal
+}
+
+// node is a gateway whose parts are open.
+type node struct {
+	Options
+	http, grpc net.Listener
+	recorder   *replay.Recorder
+	scheduler  *scheduler.Scheduler
+	proxy      *proxy.Proxy
+	closers    []func() error
+}
+
+// Run serves until ctx ends. Then it stops admitting requests, lets those under way finish, and stops the managed servers.
+func Run(ctx context.Context, o Options) error {
+	n := &node{Options: o}
+	defer n.close()
+	if err := n.open(ctx); err != nil {
+		return err
+	}
+	return n.run(ctx)
+}
+
+// open does the cheap steps first, so that the commonest mistakes are reported at once.
+func (n *node) open(ctx context.Context) (err error) {
+	cfg := n.Config
+	if n.http, err = n.listen(ctx, cfg.Listen.HTTP, "HTTP", "--http"); err != nil {
+		return err
+	}
+	if n.grpc, err = n.listen(ctx, cfg.Listen.GRPC, "gRPC", "--grpc"); err != nil {
+		return err
+	}
+	models, err := n.openRepository()
+	if err != nil {
+		return err
+	}
+	state, err := store.Open(cfg.State)
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, state.Close)
+	host, err := fleet.Open(ctx, cfg, filepath.Join(cfg.State, "logs"), n.Logger)
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, host.Close)
+
+	options := scheduler.Options{Config: cfg, Servers: host.Servers, Unusable: host.Unusable, Repository: models, Store: state, Logger: n.Logger}
+	if cfg.Scheduler.Record != "" {
+		if n.recorder, err = replay.NewRecorder(cfg.Scheduler.Record); err != nil {
+			return err
+		}
+		options.Recorder = n.recorder
+	}
+	if n.scheduler, err = scheduler.New(ctx, options); err != nil {
+		return err
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	n.proxy, err = proxy.New(ctx, proxy.Options{Config: cfg, Scheduler: n.scheduler, Store: state, Logger: n.Logger, Version: n.Version, Registry: registry})
+	return err
+}
+
+// openRepository lets an empty repository pass with a complaint, since it is watched and may be about to fill.
+func (n *node) openRepository() (*repository.Repository, error) {
+	models, err := repository.Open(n.Config.Repository, n.Config.Triton.ConfigName())
+	if err != nil {
+		return nil, err
+	}
+	if err := models.Check(); errors.Is(err, repository.ErrEmpty) {
+		n.Logger.Error("there is nothing to serve yet", zap.Error(err))
+	} else if err != nil {
+		return nil, err
+	}
+	return models, nil
+}
+
+func (n *node) close() {
+	for i := len(n.closers) - 1; i >= 0; i-- {
+		_ = n.closers[i]() // all that matters is already on disk
+	}
+}
+
+func (n *node) run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	// The scheduler outlives the proxy, whose last requests may still need a load.
+	backstage, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+
+	group.Go(func() error { return n.scheduler.Run(backstage, n.proxy) })
+	group.Go(func() error {
+		defer stop()
+		return n.proxy.Serve(ctx, n.http, n.grpc)
+	})
+	group.Go(func() error {
+		n.reloadOnSignal(ctx)
+		n.Logger.Info("stopping")
+		return nil
+	})
+	if n.recorder != nil {
+		group.Go(func() error {
+			if err := n.recorder.Run(backstage); err != nil {
+				n.Logger.Error("recording has stopped", zap.Error(err))
+			}
+			return nil
+		})
+	}
+	n.Logger.Info("listening", zap.Stringer("http", n.http.Addr()), zap.Stringer("grpc", n.grpc.Addr()), zap.String("version", n.Version))
+	return group.Wait()
+}
