@@ -3,11 +3,9 @@ package store
 import (
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strconv"
 	"syscall"
 	"time"
@@ -89,66 +87,4 @@ func stamp(tx *bolt.Tx) error {
 		return err
 	}
 	return meta.Put([]byte(formatKey), []byte(strconv.Itoa(format)))
-}
-
-// verify reads a whole file without writing to it. On a damaged page bbolt panics
-// or faults, and that must happen here rather than while serving.
-func verify(path string) (err error) {
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-	}()
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, ReadOnly: true, PreLoadFreelist: true})
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	return db.View(func(tx *bolt.Tx) error {
-		if tx.Size() > info.Size() {
-			return errors.New("it is cut short")
-		}
-		if first, _ := tx.Cursor().First(); first == nil {
-			return nil // a Berth died before it could stamp the file
-		}
-		if err := checkFormat(tx); err != nil {
-			return err
-		}
-		return touch(tx.Bucket([]byte(dataBucket)))
-	})
-}
-
-func checkFormat(tx *bolt.Tx) error {
-	meta := tx.Bucket([]byte(metaBucket))
-	if meta == nil {
-		return errors.New("it has no format version")
-	}
-	found, err := strconv.Atoi(string(meta.Get([]byte(formatKey))))
-	switch {
-	case err != nil:
-		return errors.New("its format version is unreadable")
-	case found > format:
-		return fmt.Errorf("%w (format %d; this one reads %d)", ErrNewer, found, format)
-	case tx.Bucket([]byte(dataBucket)) == nil:
-		return errors.New("its data is missing")
-	}
-	return nil
-}
-
-// touch reads every byte of a bucket and of those in it.
-func touch(b *bolt.Bucket) error {
-	return b.ForEach(func(k, v []byte) error {
-		if inner := b.Bucket(k); inner != nil {
-			return touch(inner)
-		}
-		_ = crc32.ChecksumIEEE(v)
-		return nil
-	})
 }
