@@ -35,6 +35,9 @@ func (l *loader) address(key string, addr *string, defaultPort string) (secure b
 // parseAddress reads "8000", ":8000", "host", "host:8000", "[::1]:8000" or a URL.
 func parseAddress(text, defaultPort string) (addr string, secure bool, err error) {
 	text = strings.TrimSpace(text)
+	if port, ok := strings.CutSuffix(text, ".0"); ok && !strings.Contains(port, ".") { // a number, as some programs write JSON
+		text = port
+	}
 	if strings.Contains(text, "@") {
 		return "", false, errors.New("an address takes no user or password")
 	}
@@ -53,6 +56,8 @@ func parseAddress(text, defaultPort string) (addr string, secure bool, err error
 		return "", false, errors.New("is missing")
 	case err != nil || u.Host == "" || strings.Contains(u.Hostname(), ":") && !strings.HasPrefix(u.Host, "["):
 		return "", false, fmt.Errorf("%q is not an address", text)
+	case strings.Trim(u.Hostname(), "0123456789.") == "" && u.Hostname() != "" && net.ParseIP(u.Hostname()) == nil:
+		return "", false, fmt.Errorf("%q is neither a port nor an IP address", text)
 	case !slices.Contains([]string{"tcp", "http", "https", "grpc", "grpcs"}, u.Scheme):
 		return "", false, fmt.Errorf("%q has a scheme other than http, https, grpc or grpcs", text)
 	case !slices.Contains([]string{"", "/v2", "/metrics"}, strings.TrimSuffix(u.Path, "/")) || u.RawQuery != "":

@@ -82,7 +82,7 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, syntaxError(err, `indent with spaces, not tabs, and put 'single quotes' around a value that has special characters`)
+			return nil, syntaxError(text, err, `indent with spaces, not tabs, and put 'single quotes' around a value that has special characters`)
 		case isNull(doc.Content[0]):
 		case !root.IsZero():
 			return nil, fmt.Errorf("line %d: a second document begins; remove the --- line", doc.Line)
@@ -111,7 +111,7 @@ func parseTOML(text []byte) (*yaml.Node, error) {
 			line, _ := bad.Position()
 			err = fmt.Errorf("line %d: %w", line, err)
 		}
-		return nil, syntaxError(err, `in TOML, names, sizes and durations need "quotes"`)
+		return nil, syntaxError(text, err, `in TOML, names, sizes and durations need "quotes"`)
 	}
 	root := new(yaml.Node)
 	return root, root.Encode(values)
@@ -119,8 +119,22 @@ func parseTOML(text []byte) (*yaml.Node, error) {
 
 var quotedText = regexp.MustCompile("'[^' ]{4,}'|\"[^\" ]{4,}\"|`[^` ]{4,}`")
 
+// pasted is what comes along from a web page, and what a parser's message does not name.
+var pasted = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile(`(?m)^[^#\n]*[\x{a0}\x{202f}\x{3000}]`), "has a no-break or wide space, which looks like a plain one; type its spaces again"},
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence; remove it"},
+}
+
 // syntaxError leaves out the parser's quotations from the file, which may be keys.
-func syntaxError(err error, advice string) error {
+func syntaxError(file []byte, err error, advice string) error {
+	for _, p := range pasted {
+		if at := p.pattern.FindIndex(file); at != nil {
+			advice = fmt.Sprintf("line %d %s", 1+bytes.Count(file[:at[0]], []byte("\n")), p.advice)
+		}
+	}
 	text := strings.NewReplacer("yaml: ", "", "toml: ", "").Replace(err.Error())
 	return fmt.Errorf("%s; %s", quotedText.ReplaceAllString(text, "..."), advice)
 }

@@ -1,8 +1,10 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -10,11 +12,18 @@ import (
 	"github.com/berth-gateway/berth/internal/units"
 )
 
+var variable = regexp.MustCompile(`\$\{\w+[^}]*\}`)
+
 // setScalar reads text as the field's type says, whatever type the file's format gave it.
 func setScalar(src source, f field, text string) (err error) {
 	switch to := f.Addr().Interface().(type) {
 	case *string:
-		*to = text
+		if src.dir != "" && variable.MatchString(text) { // as a key, it would be one that anybody can guess
+			return errors.New("a ${...} in the file is not expanded; write the value itself, or use key_file or a BERTH_ variable")
+		}
+		if *to = text; f.as == "names" {
+			*to = strings.TrimSpace(text)
+		}
 		if f.as == "path" || f.as == "command" && strings.ContainsAny(text, `/\`) {
 			*to = src.path(text)
 		}
