@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -75,8 +74,7 @@ func load(cmd *cobra.Command, admin *adminclient.Client, model string, req api.L
 	case err != nil:
 		return err
 	case req.DryRun:
-		err = show(cmd, result, func(c *console.Console) { view.Plan(c, "Dry run", result.Plan) })
-		return errors.Join(err, adminclient.RefusalOf(result.Plan))
+		return show(cmd, result, func(c *console.Console) { view.Plan(c, "Dry run", result.Plan) })
 	}
 	return show(cmd, result, func(c *console.Console) { view.Loaded(c, result, time.Since(start)) })
 }

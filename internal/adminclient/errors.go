@@ -30,18 +30,6 @@ func (r *Refusal) Error() string {
 	return r.Message
 }
 
-// RefusalOf returns the refusal that a load with this plan would meet, or nil.
-func RefusalOf(plan api.Plan) error {
-	status := http.StatusServiceUnavailable
-	switch plan.Outcome {
-	case api.Place, api.Loaded, api.Wait:
-		return nil
-	case api.TooLarge:
-		status = http.StatusInsufficientStorage
-	}
-	return &Refusal{Status: status, Message: fmt.Sprintf("a load of %s would be refused", plan.Model)}
-}
-
 func hasStatus(err error, status int) bool {
 	refusal, ok := errors.AsType[*Refusal](err)
 	return ok && refusal.Status == status

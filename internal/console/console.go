@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"strings"
 	"unicode"
 
@@ -61,11 +62,10 @@ func (c *Console) write(text string) {
 	}
 }
 
-// Linef writes a line. Arguments that are Text appear in their style.
+// Linef writes a line. Arguments other than numbers are made printable, and a Text appears in its style.
 func (c *Console) Linef(format string, args ...any) {
 	for i, arg := range args {
-		switch arg.(type) {
-		case Text, string, error, fmt.Stringer:
+		if v := reflect.ValueOf(arg); !v.CanInt() && !v.CanFloat() {
 			args[i] = c.paint(asText(arg))
 		}
 	}

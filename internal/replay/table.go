@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/berth-gateway/berth/internal/textfile"
+	"github.com/berth-gateway/berth/internal/units"
 )
 
 // headerWithin is how far into a file its header is looked for, past any title.
@@ -176,6 +177,11 @@ func (r row) number(i int, limit float64) (float64, error) {
 
 func (r row) milliseconds(i int, limit time.Duration) (time.Duration, error) {
 	ms, err := r.number(i, float64(limit.Milliseconds()))
+	if err != nil {
+		if d, unitErr := units.ParseDuration(r.cells[i]); unitErr == nil && d <= limit {
+			return d, nil
+		}
+	}
 	whole, part := math.Modf(ms)
 	return time.Duration(whole)*time.Millisecond + time.Duration(math.Round(part*1e6)), err
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,9 @@ const (
 var (
 	traceColumns = []string{"t_ms", "model"}
 	modelColumns = []string{"model", "memory_bytes", "load_ms", "infer_ms"}
+
+	// totalRow names what a spreadsheet adds below the models. As one, it would double the capacity.
+	totalRow = regexp.MustCompile(`(?i)^((grand )?totals?|sum):?$`)
 )
 
 // Trace is the requests of a period, and the models that they call.
@@ -162,6 +166,9 @@ func readModels(path string) ([]Model, error) {
 	lines := map[string]int{}
 	err := readTable(path, modelColumns, len(modelColumns)-1, func(r row) error {
 		m, err := parseModel(r)
+		if totalRow.MatchString(m.Name) && m.Bytes == (&Trace{Models: models}).Bytes() && len(models) > 1 {
+			return nil
+		}
 		if first, ok := lines[m.Name]; ok {
 			return fmt.Errorf("model %q is on line %d too; keep one row", m.Name, first)
 		}

@@ -38,6 +38,7 @@ func TestATraceReadsAlikeHoweverItWasSaved(t *testing.T) {
 		"german excel":    {"Models\n\nModel;Memory bytes;Load ms;Infer ms\nalpha;2.000.000;1500,5;20\n;;;\nbeta;1024;10;\n", sampleTrace},
 		"other columns":   {"load_ms,model,note,infer_ms,memory_bytes\n\"1,500.5\",alpha,x,20,2 MB\n10,beta,,,1KiB", sampleTrace},
 		"out of order":    {sampleModels, "model\tt_ms\nbeta\t1200\nalpha\t0\nalpha\t0"},
+		"units and a sum": {strings.Replace(sampleModels, ",10,", ",10 ms,", 1) + "Total,2001024,1510.5,20\n", sampleTrace},
 		"a row half done": {sampleModels, sampleTrace + "1300,alp"},
 	} {
 		got, err := Read(folder(t, files[0], files[1]))
