@@ -12,7 +12,7 @@ try:
     import pyopencl as cl
 except ImportError as error:
     message = f"scan2d needs PyOpenCL ({error}): run `berth runtime install --with pyopencl`"
-    raise pb_utils.TritonModelException(message) from None
+    raise ImportError(message) from None
 
 Floats = NDArray[np.float32]
 
