@@ -3,6 +3,7 @@
 package discover
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -107,7 +108,7 @@ func TestChildSeesOnlyItsDevice(t *testing.T) {
 	gpus := m.info().GPUs
 	equal(t, "devices", len(gpus), 6)
 	for _, g := range gpus {
-		m.env = append(parent[:3:3], GpuInfoList{g}.GetVisibleDevicesEnv()...)
+		m.env = slices.Concat(parent, GpuInfoList{g}.GetVisibleDevicesEnv())
 		equal(t, "the child's devices", ids(m.info().GPUs.ofLibrary(g.Library)), g.ID)
 	}
 }
