@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
@@ -26,7 +25,8 @@ import (
 func (p *Proxy) Serve(ctx context.Context, httpListener, grpcListener net.Listener) error {
 	defer p.gateway.Close()
 	g, listen := p.gateway, p.options.Config.Listen
-	scrape := promhttp.HandlerFor(p.options.Registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+	scrape, stopMonitor := p.monitor(ctx)
+	defer stopMonitor()
 	web := map[*http.Server]net.Listener{httpapi.New(g, p.options.Version, scrape): httpListener}
 	if listen.Metrics != "" {
 		l, err := new(net.ListenConfig).Listen(ctx, "tcp", listen.Metrics)
