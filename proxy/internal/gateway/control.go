@@ -84,6 +84,9 @@ func (g *Gateway) TritonUnload(ctx context.Context, repo, name string, dependent
 
 // Load loads a model. As in Triton, one that is broken is the caller's to fix, not to wait for.
 func (g *Gateway) Load(ctx context.Context, model string, req api.LoadRequest) (api.LoadResult, error) {
+	if err := checkControlCall("", model); err != nil {
+		return api.LoadResult{}, err
+	}
 	result, err := g.Scheduler.Load(ctx, model, req)
 	if hasCode(err, api.CodeLoadFailed) {
 		broken := refusal.From(err)

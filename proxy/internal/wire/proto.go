@@ -101,6 +101,7 @@ type message struct {
 type field struct {
 	message
 	number protowire.Number
+	kind   protowire.Type
 	varint uint64
 }
 
@@ -108,8 +109,20 @@ func open(f *Frame) message { return message{reader: f.data.Reader(), broken: ne
 
 func (m message) left() int { return m.reader.Remaining() - m.end }
 
-// fields yields each field, and skips whatever the caller leaves of it.
+// fields yields each string and message. Like protobuf's own parsers it passes over a
+// field of the wrong type, or Berth could be shown one model's name and Triton another.
 func (m message) fields() iter.Seq[field] {
+	return func(yield func(field) bool) {
+		for f := range m.all() {
+			if f.kind == protowire.BytesType && !yield(f) {
+				return
+			}
+		}
+	}
+}
+
+// all yields each field, and skips whatever the caller leaves of it.
+func (m message) all() iter.Seq[field] {
 	return func(yield func(field) bool) {
 		for m.left() > 0 && !*m.broken {
 			f, ok := m.next()
@@ -127,11 +140,11 @@ func (m message) fields() iter.Seq[field] {
 
 func (m message) next() (f field, ok bool) {
 	tag, err := binary.ReadUvarint(m.reader)
-	if err != nil {
+	number, kind := protowire.DecodeTag(tag)
+	if err != nil || !number.IsValid() { // C++ would cut a tag that is too large down to another
 		return f, false
 	}
-	number, kind := protowire.DecodeTag(tag)
-	f = field{message: m, number: number}
+	f = field{message: m, number: number, kind: kind}
 	var length uint64
 	switch kind {
 	case protowire.VarintType:
@@ -179,7 +192,7 @@ func (m message) parameter() (key string, value any) {
 }
 
 func (m message) choice() (value any) {
-	for f := range m.fields() {
+	for f := range m.all() {
 		switch f.number {
 		case paramBool:
 			value = f.varint != 0

@@ -1,0 +1,45 @@
+package spool
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"testing"
+)
+
+func TestBodiesOfEverySizeComeBackWhole(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	s := New(1 << 30)
+	for _, size := range []int{0, 1, 32 << 10, 32<<10 + 1, 1 << maxClass, 1<<maxClass + 1} {
+		data := make([]byte, size)
+		_, _ = rand.Read(data)
+		for _, length := range []int64{int64(size), -1} {
+			body, err := s.Read(bytes.NewReader(data), length, int64(size))
+			if err != nil {
+				t.Fatalf("size %d, length %d: %v", size, length, err)
+			}
+			var got bytes.Buffer
+			if _, err := body.WriteTo(&got); err != nil || !bytes.Equal(got.Bytes(), data) || s.Held() != int64(size) {
+				t.Errorf("size %d, length %d: got %d bytes, %d held, %v", size, length, got.Len(), s.Held(), err)
+			}
+			body.Close()
+		}
+	}
+	if left, _ := os.ReadDir(dir); len(left) > 0 || s.Held() != 0 || s.memory.Load() != 0 {
+		t.Errorf("left %v, %d bytes held and %d in memory", left, s.Held(), s.memory.Load())
+	}
+}
+
+func TestAFailedBodyHoldsNothing(t *testing.T) {
+	s := New(100)
+	for want, c := range map[error]struct{ size, length, limit int64 }{
+		io.ErrUnexpectedEOF: {10, 20, 50}, ErrTooLarge: {60, -1, 50}, ErrFull: {150, -1, 200},
+	} {
+		if _, err := s.Read(bytes.NewReader(make([]byte, c.size)), c.length, c.limit); !errors.Is(err, want) || s.Held() != 0 {
+			t.Errorf("got %v with %d held, want %v", err, s.Held(), want)
+		}
+	}
+}
