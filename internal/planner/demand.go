@@ -28,7 +28,7 @@ const (
 	// A model that is new, or back after an absence, has no counts to speak for it,
 	// and would be evicted in favour of those whose callers have only just left. So
 	// it is credited with a multiple of the pace that it had before, for a few arrivals.
-	absence      = 6    // missed arrivals
+	absence      = 5    // missed arrivals
 	newcomerPace = 0.01 // arrivals a second
 	fullCredit   = 4
 	creditKept   = 0.6 // at each further arrival

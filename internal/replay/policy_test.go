@@ -144,6 +144,6 @@ func BenchmarkPolicy(b *testing.B) {
 		}
 	}
 	for _, kind := range []string{"steady", "shifting", "sessions", "recency", "working set"} {
-		report(kind, func(*testing.B) *Trace { return synthetic(kind, 2, 150, 30000) })
+		report(kind, func(*testing.B) *Trace { return synthetic(kind, 3, 150, 30000) })
 	}
 }
