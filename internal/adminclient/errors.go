@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/berth-gateway/berth/internal/api"
 )
@@ -44,6 +45,8 @@ func (g Gateway) unreachable(cause error) error {
 		cause, advice = op.Err, "start one with `berth serve`, or say where it is with --url or BERTH_URL"
 	} else if errors.As(cause, new(*tls.CertificateVerificationError)) {
 		advice = "name its certificate authority with --tls-ca"
+	} else if strings.Contains(cause.Error(), "malformed HTTP response") { // net/http has no type for it, and quotes the bytes
+		cause = errors.New("the answer is not HTTP, so this may be the gRPC port")
 	} else if g.IsGRPC() {
 		advice = "check that it runs, and that this is its gRPC port"
 	}

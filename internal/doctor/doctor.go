@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/berth-gateway/berth/config"
-	"github.com/berth-gateway/berth/discover"
 	"github.com/berth-gateway/berth/internal/console"
 	"github.com/berth-gateway/berth/internal/launch"
 	"github.com/berth-gateway/berth/internal/repository"
@@ -53,7 +52,6 @@ type exam struct {
 	config config.Config
 	check  string // the one under way
 
-	host    discover.SystemInfo
 	largest int64          // the largest device's memory; 0 if it is not known
 	triton  launch.Command // the managed one, if it was found
 	models  []repository.Model
@@ -67,7 +65,7 @@ func Run(ctx context.Context, load func() (config.Config, error)) Report {
 	var err error
 	if e.config, err = load(); err != nil {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
-			e.failWith(line, "correct it; the other checks need the settings")
+			e.fail(advised(line, "correct it; the other checks need the settings"))
 		}
 		return e.Report
 	}
@@ -80,8 +78,9 @@ func Run(ctx context.Context, load func() (config.Config, error)) Report {
 		name string
 		run  func(context.Context)
 	}{
-		{"devices", e.checkDevices},
+		{"drivers", e.checkDrivers},
 		{"triton", e.checkTriton},
+		{"devices", e.checkDevices},
 		{"models", e.checkModels},
 		{"servers", e.checkServers},
 		{"shm", e.checkSharedMemory},
@@ -108,11 +107,11 @@ func (e *exam) fail(message, fix string) {
 	e.Findings, e.Failures = append(e.Findings, Finding{Failure, e.check, message, fix}), e.Failures+1
 }
 
-// failWith reports one of Berth's own errors. They read "cause; fix", and for one
+// advised splits one of Berth's own messages. They read "cause; fix", and for one
 // that does not there is the fallback.
-func (e *exam) failWith(text, fallback string) {
+func advised(text, fallback string) (message, fix string) {
 	if cause, fix, ok := strings.Cut(text, "; "); ok && !strings.Contains(text, "\n") && strings.Count(cause, "(") == strings.Count(cause, ")") {
-		text, fallback = cause, fix
+		return cause, fix
 	}
-	e.fail(text, fallback)
+	return text, fallback
 }

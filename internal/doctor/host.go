@@ -37,10 +37,7 @@ func (e *exam) checkSharedMemory(ctx context.Context) {
 		e.fail(fmt.Sprintf("Python models need %s: %v", sharedMemory, err), "mount a writable tmpfs there")
 		return
 	}
-	e.judgeSharedMemory(int64(usage.Free))
-}
-
-func (e *exam) judgeSharedMemory(free int64) {
+	free := int64(usage.Free)
 	if free >= enoughShared {
 		e.ok("%s has %s free", sharedMemory, units.Bytes(free))
 		return
@@ -58,7 +55,7 @@ func (e *exam) checkState(context.Context) {
 	if e.running = errors.Is(err, store.ErrLocked); e.running {
 		e.ok("a running Berth keeps its state in %s", dir)
 	} else if err != nil {
-		e.failWith(err.Error(), "choose another folder with --state")
+		e.fail(advised(err.Error(), "choose another folder with --state"))
 	} else if err := writable(dir); err != nil {
 		e.fail(fmt.Sprintf("state cannot be kept in %s: %v", dir, err), "choose a folder that Berth can write to with --state")
 	} else {

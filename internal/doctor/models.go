@@ -27,11 +27,10 @@ func (e *exam) checkModels(context.Context) {
 		err = repo.Check()
 	}
 	if errors.Is(err, repository.ErrEmpty) {
-		cause, fix, _ := strings.Cut(err.Error(), "; ")
-		e.warn(cause, strings.SplitN(fix, "\n", 2)[0])
+		e.warn(advised(err.Error(), "add a model"))
 		return
 	} else if err != nil {
-		e.failWith(err.Error(), "correct --models or repository")
+		e.fail(advised(err.Error(), "correct --models or repository"))
 		return
 	}
 	e.models, e.whole = repo.Models(), len(local) == len(e.config.Repository)
@@ -56,7 +55,7 @@ func (e *exam) checkModels(context.Context) {
 
 func (e *exam) checkModel(m repository.Model) {
 	if m.Problem != nil {
-		e.failWith(m.Name+": "+m.Problem.Error(), "correct its files in "+m.Dir)
+		e.fail(advised(m.Name+": "+m.Problem.Error(), "correct its files in "+m.Dir))
 		return
 	}
 	if m.Config != nil {

@@ -6,17 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/berth-gateway/berth/config"
-	"github.com/berth-gateway/berth/discover"
 	"github.com/berth-gateway/berth/internal/console"
 	"github.com/berth-gateway/berth/tritonclient"
 )
 
-const serverTimeout = 5 * time.Second
+const serverTimeout = 15 * time.Second
 
 // visit is what an attached server said.
 type visit struct {
@@ -37,7 +35,6 @@ func (e *exam) checkServers(ctx context.Context) {
 	calls.Wait()
 	for i, s := range e.config.Servers {
 		e.judgeServer(s, visits[i])
-		e.checkServerDevices(s)
 	}
 }
 
@@ -91,17 +88,5 @@ func (e *exam) judgeServer(s config.Server, v visit) {
 	if len(missing) > 0 {
 		e.warn(fmt.Sprintf("%s does not see %s of the repository, such as %s", s.Name, console.Count(len(missing), "model"), missing[0]),
 			"give it the same files with --model-repository")
-	}
-}
-
-func (e *exam) checkServerDevices(s config.Server) {
-	for _, id := range s.Devices {
-		local := id == config.LocalDevices
-		switch found := slices.ContainsFunc(e.host.GPUs, func(g discover.GpuInfo) bool { return local || strings.EqualFold(g.ID, id) }); {
-		case !found && local:
-			e.fail(s.Name+" has devices: local, but this host shows no GPU", "let Berth see the GPUs, or replace devices by the server's memory, such as 8GiB")
-		case !found:
-			e.warn(fmt.Sprintf("%s names %s, which is not on this host", s.Name, id), "use an ID that `berth devices` prints on the server's host, and run `berth agent` there")
-		}
 	}
 }

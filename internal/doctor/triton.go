@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"runtime"
 	"strings"
 	"time"
@@ -27,11 +26,6 @@ func (e *exam) checkTriton(ctx context.Context) {
 	if runtime.GOOS != "linux" {
 		e.fail("Berth can start Triton only on Linux", "run Triton elsewhere, and list it under servers")
 		return
-	}
-	for _, v := range e.config.Triton.Vendors {
-		if _, err := exec.LookPath(v.Path); err != nil {
-			e.fail(fmt.Sprintf("the server for %s cannot be run: %v", v.Name, err), "correct its path in triton.vendors")
-		}
 	}
 	var err error
 	if e.triton, err = embedded.Find(e.config.Triton.Path); errors.Is(err, embedded.ErrNotInstalled) {

@@ -11,13 +11,13 @@ import (
 
 // Loaded writes the outcome of a load.
 func Loaded(c *console.Console, r api.LoadResult, took time.Duration) {
-	for _, e := range r.Plan.Evict {
-		c.Linef("Evicted %s (%s) from %s.", e.Model, units.Bytes(e.Bytes), e.Device)
-	}
 	if r.Plan.Outcome == api.Loaded {
-		c.Linef("%s is already loaded on %s, in %s.", console.Bold.Of(r.Name), places(r.Model, inFull), footprint(r.Model))
+		c.Linef("%s is already loaded on %s; it takes %s.", console.Bold.Of(r.Name), places(r.Model, inFull), footprint(r.Model))
 	} else {
-		c.Linef("Loaded %s on %s, in %s, after %s.", console.Bold.Of(r.Name), places(r.Model, inFull), footprint(r.Model), units.Duration(took))
+		for _, e := range r.Plan.Evict {
+			c.Linef("Evicted %s (%s) from %s.", e.Model, units.Bytes(e.Bytes), e.Device)
+		}
+		c.Linef("Loaded %s on %s in %s; it takes %s.", console.Bold.Of(r.Name), places(r.Model, inFull), units.Duration(took), footprint(r.Model))
 	}
 	if list := settings(r.Model); list != "" {
 		c.Linef("Its settings: %s.", list)
