@@ -11,7 +11,7 @@ import (
 	"github.com/berth-gateway/berth/test/rig"
 )
 
-var huge = flag.Bool("huge", false, "send almost 2 GiB each way, which takes some 16 GiB of memory")
+var huge = flag.Bool("huge", false, "send almost 2 GiB each way, which takes over 10 GiB of memory")
 
 func TestHugeTensor(t *testing.T) {
 	if !*huge {

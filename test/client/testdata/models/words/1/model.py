@@ -33,4 +33,6 @@ class TritonPythonModel:
     def execute(self, requests):
         for request in requests:
             words = pb.get_input_tensor_by_name(request, "TEXT").as_numpy()[0].split()
-            threading.Thread(target=speak, args=(request.get_response_sender(), words), daemon=True).start()
+            threading.Thread(
+                target=speak, args=(request.get_response_sender(), words), daemon=True
+            ).start()
