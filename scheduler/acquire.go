@@ -153,7 +153,7 @@ func (s *Scheduler) enqueue(m *model, now time.Time) {
 	if m.wanted(now) {
 		return
 	}
-	m.wantedSince, m.lastPlan = now, nil
+	m.wantedSince = now
 	for _, srv := range s.servers {
 		if srv.Local {
 			srv.askForReading(now)
@@ -203,14 +203,22 @@ func (m *model) refuse(err error) {
 	}
 }
 
+// currentPlan is the last plan, if it was made since the model took its place in line.
+func (m *model) currentPlan() *api.Plan {
+	if m.lastPlan == nil || m.lastPlan.Time.Before(m.wantedSince) {
+		return nil
+	}
+	return m.lastPlan
+}
+
 func (m *model) waitedTooLong() error {
 	doing := "it is waiting for its turn"
 	switch {
 	case m.changing():
 		doing = "it is still loading"
-	case m.lastPlan != nil:
+	case m.currentPlan() != nil:
 		doing = m.lastPlan.Summary
 	}
-	return &api.Error{Code: api.CodeUnavailable, RetryAfter: 5 * time.Second, Plan: m.lastPlan, Message: fmt.Sprintf(
+	return &api.Error{Code: api.CodeUnavailable, RetryAfter: 5 * time.Second, Plan: m.currentPlan(), Message: fmt.Sprintf(
 		"model '%s' was not ready within %s: %s; try again, or raise timeouts.cold_wait", m.name, units.Duration(m.policy.Timeouts.ColdWait), doing)}
 }

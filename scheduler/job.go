@@ -24,6 +24,7 @@ type job struct {
 type load struct {
 	replica *replica
 	devices []*device
+	parts   []*model
 	fresh   bool // the server does not have the model yet
 	plan    *api.Plan
 }
@@ -70,9 +71,10 @@ func (s *Scheduler) loadOf(j *job, m *model) *load {
 	}
 	l.replica.changing = true
 	parts, _ := s.parts(m)
-	for _, part := range parts[:len(parts)-1] {
+	l.parts = parts[:len(parts)-1]
+	for _, part := range l.parts {
 		if !slices.Contains(l.replica.needs, part) {
-			l.replica.needs = append(l.replica.needs, part)
+			l.replica.needs = append(l.replica.needs, part) // the old copy's stay until the new one serves
 		}
 	}
 	j.loads = append(j.loads, l)
@@ -87,10 +89,12 @@ func (s *Scheduler) execute(j *job) {
 		}
 		l.finish(err)
 	}
-	j.model.loading = false
 	if err != nil {
+		s.wake.send()
+		s.unlocked(func() { time.Sleep(quickLook) }) // so that a plan that keeps failing cannot spin
 		j.model.retryAt = time.Now().Add(retryPause)
 	}
+	j.model.loading = false
 }
 
 // evict lets the job's victims serve out their minimum stay, and removes them.

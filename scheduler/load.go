@@ -46,16 +46,16 @@ func (s *Scheduler) run(l *load, later []*load) error {
 
 // partsDone reports whether no other job is still loading one of the replica's parts.
 func (l *load) partsDone(later []*load) bool {
-	return !slices.ContainsFunc(l.parts(later), func(r *replica) bool { return r != nil && r.changing && r.state == api.ReplicaLoading })
+	return !slices.ContainsFunc(l.partsBefore(later), func(r *replica) bool { return r != nil && r.changing && r.state == api.ReplicaLoading })
 }
 
 func (l *load) lacksPart(later []*load) bool {
-	return slices.ContainsFunc(l.parts(later), func(r *replica) bool { return r == nil || r.claimed || r.stuck })
+	return slices.ContainsFunc(l.partsBefore(later), func(r *replica) bool { return r == nil || r.claimed || r.stuck })
 }
 
-// parts leaves out those that load later, as models that need each other must.
-func (l *load) parts(later []*load) (replicas []*replica) {
-	for _, part := range l.replica.needs {
+// partsBefore leaves out those that load later, as models that need each other must.
+func (l *load) partsBefore(later []*load) (replicas []*replica) {
+	for _, part := range l.parts {
 		if !slices.ContainsFunc(later, func(next *load) bool { return next.replica.model == part }) {
 			replicas = append(replicas, l.replica.link.replicas[part])
 		}

@@ -99,7 +99,8 @@ func (s *Scheduler) measure(r *replica, t *turn) {
 			continue // not to be told from a disturbance
 		}
 		g.inner = max(g.inner, 0)
-		if first && g.worker > 0 {
+		// In host RAM, what the server grows by beside a worker is its own pools and buffers.
+		if (first || d.Kind == fleet.CPU) && g.worker > 0 {
 			d.overhead, g.inner = d.overhead+g.inner, 0
 		}
 		sh.measured, sh.worker, sh.inner, sh.first = true, max(g.worker, 0), g.inner, first && g.worker == 0

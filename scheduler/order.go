@@ -64,7 +64,7 @@ func (s *Scheduler) Load(ctx context.Context, name string, req api.LoadRequest) 
 		}
 		return api.LoadResult{}, err
 	}
-	return api.LoadResult{Model: s.status(m, time.Now()), Plan: *cmp.Or(m.lastPlan, s.loadedPlan(m))}, nil
+	return api.LoadResult{Model: s.status(m, time.Now()), Plan: *cmp.Or(m.currentPlan(), s.loadedPlan(m))}, nil
 }
 
 // reserveCall has admin calls on one model take turns.

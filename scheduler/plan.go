@@ -66,7 +66,7 @@ func (s *Scheduler) decide(intents []*intent, now time.Time) {
 func (s *Scheduler) follow(in *intent, plan *api.Plan, now time.Time) bool {
 	m := in.model
 	switch {
-	case in.urgent && !s.informed(in, plan, now):
+	case in.urgent && !s.informed(in, plan, now), plan.Outcome == api.Place && !in.free && !s.grounded(in, plan):
 		plan.Outcome = api.Wait
 		return false
 	case plan.Outcome == api.Wait:
@@ -87,6 +87,16 @@ func (s *Scheduler) follow(in *intent, plan *api.Plan, now time.Time) bool {
 		s.decline(in, err, now)
 	}
 	return true
+}
+
+// grounded reports whether a plan loads just the parts that its server lacks. The snapshot
+// may have shown parts that a waiting plan has yet to load, or lacked some that it has yet to evict.
+func (s *Scheduler) grounded(in *intent, plan *api.Plan) bool {
+	l := s.devices[plan.Device].server.link
+	parts, _ := s.parts(in.model)
+	return !slices.ContainsFunc(parts[:len(parts)-1], func(part *model) bool {
+		return (l.replicas[part] != nil) == slices.ContainsFunc(plan.Load, func(p api.Placement) bool { return p.Model == part.name })
+	})
 }
 
 func (s *Scheduler) decline(in *intent, err *api.Error, now time.Time) {

@@ -222,15 +222,15 @@ func (s *Scheduler) lose(l *link, cause error) {
 		r.model.miss(now)
 		r.drop()
 	}
+	if first {
+		s.markDown(srv, cause)
+	}
 	if srv.link == l {
-		srv.link = nil
+		srv.link, srv.health = nil, api.Down
 		s.publishServers()
 		for _, d := range srv.devices {
 			d.overhead, d.leaked, d.hadReserve = 0, 0, false
 		}
-	}
-	if first {
-		s.markDown(srv, cause)
 	}
 }
 

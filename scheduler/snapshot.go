@@ -175,6 +175,8 @@ func (l *link) partVeto(m *model, now time.Time) planner.Veto {
 		return lasting("its server lacks the %s backend", m.backend())
 	case l.server.OwnRepository && !l.server.lists(m.name) && !m.uploaded():
 		return lasting("its server's model repository lacks %s", m.name)
+	case other.state == tritonclient.StateLoading && now.Sub(other.since) >= m.policy.Timeouts.Load:
+		return lasting("a load of %s hangs in its server; restart that Triton", m.name)
 	case other.state == tritonclient.StateLoading, other.state == tritonclient.StateUnloading && now.Sub(other.since) < foreignUnload:
 		return passing("its server is busy with %s at someone else's call", m.name)
 	}
