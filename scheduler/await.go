@@ -41,11 +41,11 @@ func (s *Scheduler) await(ctx context.Context, done func() bool) bool {
 	return false
 }
 
-// awaitFor is await with a time limit.
+// awaitFor is await with a time limit. What holds already needs no time.
 func (s *Scheduler) awaitFor(ctx context.Context, limit time.Duration, done func() bool) bool {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	return s.await(ctx, done)
+	return s.await(limited, done) || ctx.Err() == nil && !s.stopped && done()
 }
 
 // unlocked runs slow work without the mutex. Anything may have changed when it returns.
