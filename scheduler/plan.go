@@ -76,11 +76,14 @@ func (s *Scheduler) follow(in *intent, plan *api.Plan, now time.Time) bool {
 		return false
 	case plan.Outcome == api.Place:
 		s.commit(in, plan, now)
-	case in.replica != nil:
+	case in.replica != nil && s.fitsInstead(in, plan, now):
 		s.replace(in, now)
 	default:
 		err := s.refusal(m, plan)
-		if in.urgent || in.budget == nil && (m.lastPlan == nil || m.lastPlan.Outcome != plan.Outcome) {
+		if in.replica != nil && err.Code == api.CodeTooLarge {
+			m.failure.cause, m.failure.rejected = err, true
+		}
+		if in.urgent || (in.budget == nil || in.replica != nil) && (m.lastPlan == nil || m.lastPlan.Outcome != plan.Outcome) {
 			m.lastPlan = plan
 			s.events.Add(api.Event{Kind: api.EventFailure, Model: m.name, Bytes: plan.NeededBytes, Message: err.Message, Plan: plan})
 		}
@@ -109,6 +112,28 @@ func (s *Scheduler) decline(in *intent, err *api.Error, now time.Time) {
 		in.otherwise()
 		s.wake.send()
 	}
+}
+
+// fitsInstead reports whether a model's new files would find room once the replica of the old ones
+// had left. If not, the old ones serve on, and plan becomes the reason.
+func (s *Scheduler) fitsInstead(in *intent, plan *api.Plan, now time.Time) bool {
+	m, r := in.model, in.replica
+	if r.revision == m.revision() {
+		return true
+	}
+	snap := s.snapshot(now)
+	for i, d := range snap.Devices {
+		if sh := r.shareOn(s.devices[d.ID]); sh != nil {
+			snap.Devices[i].Room += sh.bytes
+		}
+	}
+	anywhere := &intent{model: m, replica: r, keep: slices.Collect(maps.Values(s.devices))}
+	instead := planner.Place(snap, s.request(anywhere, now))
+	if instead.Outcome == api.Place || instead.Outcome == api.Wait {
+		return true
+	}
+	*plan, plan.Reason = instead, in.why
+	return false
 }
 
 // replace renews a replica that there is no room to renew in place: it leaves, and a new one
