@@ -87,6 +87,8 @@ func (s *Scheduler) loadNow(l *load, t *turn) error {
 	begun := time.Now()
 	if l.fresh {
 		r.since = begun
+	} else if r.revision != revision {
+		r.oldPIDs = r.workers()
 	}
 	event := r.event(api.EventLoading, l.plan.Summary, l.plan)
 	event.DurationMs = m.history.LoadTime.Milliseconds()

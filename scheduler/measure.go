@@ -167,7 +167,7 @@ func (s *Scheduler) audit(d *device, now time.Time) {
 	}
 	unexplained := d.usage.Own - d.overhead - d.leaked
 	for _, r := range d.server.link.replicas {
-		if now.Before(r.calmAt) || r.stuck {
+		if r.doubled(now) || r.stuck {
 			return
 		}
 		unexplained -= d.usage.Workers[r.model.name]

@@ -152,6 +152,11 @@ func (s *Scheduler) replace(in *intent, now time.Time) {
 // informed reports whether a plan rests on readings from after its request came, or has waited long enough for them.
 func (s *Scheduler) informed(in *intent, plan *api.Plan, now time.Time) bool {
 	asked := in.model.wantedSince
+	// A copy that a load has replaced gets as long to leave as a victim would.
+	if plan.Outcome == api.NoRoom && now.Sub(asked) < in.model.policy.Timeouts.Drain &&
+		slices.ContainsFunc(s.servers, func(srv *server) bool { return srv.link != nil && srv.link.doubled(now) }) {
+		return false
+	}
 	harmless := plan.Outcome == api.Place && len(plan.Evict) == 0 && in.model.order == nil
 	if waited := now.Sub(asked); waited >= carefulLook || harmless && waited >= quickLook {
 		return true

@@ -36,6 +36,7 @@ type replica struct {
 	reread    bool      // a load call asked the server to look at files that Berth cannot see
 	outlasted time.Time // when its requests last outlasted a drain
 	calmAt    time.Time // until then an older copy may still hold memory under its name
+	oldPIDs   []int     // the workers of that copy, which can show that it takes longer
 }
 
 // share is a replica's memory on one device.
@@ -194,6 +195,20 @@ func (r *replica) displaced() bool {
 // would not drain is left alone for a while, so that the planner picks another.
 func (r *replica) settled(now time.Time) bool {
 	return r.staying() && !r.changing && (now.Sub(r.outlasted) > max(r.model.policy.Timeouts.Drain, shunTime) || r.route.Idle())
+}
+
+// workers lists the model's processes on the replica's server, as last read.
+func (r *replica) workers() (pids []int) {
+	for _, d := range r.link.server.devices {
+		pids = append(pids, d.usage.PIDs[r.model.name]...)
+	}
+	return pids
+}
+
+// doubled reports whether a copy that a load has replaced may still hold memory. Triton shows it nowhere.
+func (r *replica) doubled(now time.Time) bool {
+	return now.Before(r.calmAt) || now.Sub(r.calmAt) < r.model.policy.Timeouts.Unload &&
+		slices.ContainsFunc(r.workers(), func(pid int) bool { return slices.Contains(r.oldPIDs, pid) })
 }
 
 // resizable reports whether a load can add a device to the replica, or take one away, and leave the rest alone.

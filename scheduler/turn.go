@@ -104,12 +104,16 @@ func (d *device) slow(now time.Time) bool {
 
 // restless reports whether the server has memory that may be about to come back.
 func (l *link) restless(now time.Time) bool {
+	return l.doubled(now) || slices.ContainsFunc(l.turns, func(t *turn) bool { return t.running() && !t.overdue(now) })
+}
+
+func (l *link) doubled(now time.Time) bool {
 	for _, r := range l.replicas {
-		if now.Before(r.calmAt) {
+		if r.doubled(now) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(l.turns, func(t *turn) bool { return t.running() && !t.overdue(now) })
+	return false
 }
 
 // emptying reports whether one of the server's replicas is on its way out.

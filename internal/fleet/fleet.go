@@ -97,4 +97,5 @@ type Usage struct {
 	Itemized bool
 	Own      int64            // the server and all its descendants
 	Workers  map[string]int64 // the part of Own in each model's Python workers
+	PIDs     map[string][]int // of those workers
 }

@@ -106,9 +106,10 @@ func (g *gauge) tally(pass func(count func(u *Usage, pid int, bytes func() int64
 		u.Own += n
 		if l.inServer && l.model != "" {
 			if u.Workers == nil {
-				u.Workers = map[string]int64{}
+				u.Workers, u.PIDs = map[string]int64{}, map[string][]int{}
 			}
 			u.Workers[l.model] += n
+			u.PIDs[l.model] = append(u.PIDs[l.model], pid)
 		}
 	})
 	g.seen = seen
