@@ -144,13 +144,20 @@ func (s *Scheduler) step(now time.Time) error {
 	if starting || err != nil {
 		return err
 	}
-	waiting := false
+	var awaited []*model
 	for _, m := range s.models {
+		if len(m.waiters) > 0 {
+			awaited = append(awaited, m)
+		} else {
+			s.observe(m, now)
+		}
+	}
+	// A trace shows requests that were served before those that still wait, and may evict their models.
+	for _, m := range awaited {
 		s.observe(m, now)
-		waiting = waiting || len(m.waiters) > 0
 	}
 	for _, srv := range s.servers {
-		s.protect(srv, waiting, now)
+		s.protect(srv, len(awaited) > 0, now)
 	}
 	var intents []*intent
 	for _, m := range s.models {
