@@ -1,0 +1,3 @@
+// Package scheduler tests Berth's decisions on the real Triton, and holds its
+// ledger against what the rig's GPUs really hold.
+package scheduler
