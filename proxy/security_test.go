@@ -151,6 +151,13 @@ func TestHeadersPassButKeysReachNeitherTritonNorTheLog(t *testing.T) {
 	if got := fmt.Sprint(r.header["X-Reply"], r.header["Keep-Alive"], r.header["Berth-Device"]); got != "[a b] [] [GPU-0]" {
 		t.Errorf("the client got %v", r.header)
 	}
+	conn := f.raw("") // keeping the client's spelling must not let a key or a second length through
+	for _, name := range []string{"x-tenant", "X-TENANT"} {
+		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nhost: b\r\nauthorization: Bearer secret-infer\r\n%s: blue\r\ncontent-length: 1\r\n\r\n0", inferPath, name)
+		if readReply(conn).want(t, 200, ""); <-seen != inferPath+"map[Content-Length:[1] X-Tenant:[blue]]" {
+			t.Errorf("with %s, Triton got other headers", name)
+		}
+	}
 	ctx, cancel := context.WithTimeout(as(t, "secret-infer"), patience)
 	defer cancel()
 	_, err := f.client().ModelInfer(metadata.AppendToOutgoingContext(ctx, "x-tenant", "blue", "triton_grpc_error", "true"), sized("m", 1))

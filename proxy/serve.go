@@ -44,7 +44,7 @@ func (p *Proxy) Serve(ctx context.Context, httpListener, grpcListener net.Listen
 		if listen.TLS != nil {
 			l = tls.NewListener(l, listen.TLS)
 		}
-		servers.Go(func() error { return unless(server.Serve(l), http.ErrServerClosed) })
+		servers.Go(func() error { return unless(server.Serve(httpapi.KeepSpelling(l)), http.ErrServerClosed) })
 	}
 	rpc := grpcapi.New(g, listen.TLS)
 	servers.Go(func() error { return unless(rpc.Serve(grpcListener), grpc.ErrServerStopped) })

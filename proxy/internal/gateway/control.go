@@ -41,7 +41,7 @@ func (g *Gateway) overrides(parameters map[string][]byte) (req api.LoadRequest, 
 		path, isFile := strings.CutPrefix(key, "file:")
 		switch {
 		case key != "config" && !isFile:
-			return req, refusal.New(refusal.Invalid, "Unrecognized load parameter '%.300s'; Triton takes only config and file:PATH", key)
+			return req, refusal.New(refusal.Invalid, "unrecognized load parameter '%.300s'.", key)
 		case !g.allowOverrides:
 			return req, refusal.New(refusal.Forbidden, "a load may not override a model's config or files, since that runs the caller's code; "+
 				"put the model in the repository, or set allow_overrides: true")

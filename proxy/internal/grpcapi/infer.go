@@ -21,6 +21,13 @@ import (
 	pb "github.com/berth-gateway/berth/tritonclient/inference"
 )
 
+const (
+	// deadlineLead is how much sooner than its deadline a call is answered. At the deadline itself
+	// gRPC resets the stream, which a client whose own timer is a little late takes for Canceled.
+	deadlineLead = 3 * time.Millisecond
+	clockSkew    = 50 * time.Millisecond
+)
+
 // request is one ModelInferRequest, alone or in a stream.
 type request struct {
 	server   *server
@@ -121,6 +128,11 @@ func (in *single) serve(stream grpc.ServerStream) error {
 	if err := in.admit(caller, in); err != nil {
 		return err
 	}
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-min(deadlineLead, time.Until(deadline)/20)))
+		defer cancel()
+	}
 	return in.call.Forward(ctx, in)
 }
 
@@ -131,8 +143,10 @@ func (in *single) Send(ctx context.Context, _ *route.Lease, server *upstream.Ser
 	switch st := status.Convert(err); {
 	case err == nil:
 		return nil
-	case over(ctx):
-		return err
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case (st.Code() == codes.Canceled || st.Code() == codes.DeadlineExceeded) && due(ctx):
+		return context.DeadlineExceeded
 	case answered(st.Code(), in.trailer):
 		return &gateway.Failure{Stage: gateway.Sent, Err: err, Answered: true, Text: st.Message(), Internal: st.Code() == codes.Internal}
 	case in.peer.Addr == nil: // no connection took the call
@@ -148,10 +162,10 @@ func outgoing(ctx context.Context, md metadata.MD) context.Context {
 	return metadata.NewOutgoingContext(ctx, md)
 }
 
-// over reports whether a context has ended, or is about to: gRPC can see a deadline pass before its timer fires.
-func over(ctx context.Context) bool {
+// due reports whether a deadline is so near that Triton's clock may have seen it pass.
+func due(ctx context.Context) bool {
 	deadline, ok := ctx.Deadline()
-	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
+	return ok && time.Until(deadline) < clockSkew
 }
 
 // answered tells Triton's errors from those of the connection, which have the same codes.

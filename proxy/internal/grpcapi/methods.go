@@ -122,9 +122,9 @@ func (s *server) load(ctx context.Context, _ auth.Caller, req *pb.RepositoryMode
 		case key == "config" && isText:
 			parameters[key] = []byte(text.StringParam)
 		case key == "config":
-			return nil, wrongType("load", key, "string_param")
+			return nil, wrongType(key, "string_param")
 		case strings.HasPrefix(key, "file:") && !isBytes:
-			return nil, wrongType("load", key, "bytes_param")
+			return nil, wrongType(key, "bytes_param")
 		default:
 			parameters[key] = value.GetBytesParam()
 		}
@@ -136,11 +136,11 @@ func (s *server) unload(ctx context.Context, _ auth.Caller, req *pb.RepositoryMo
 	const key = "unload_dependents"
 	dependents := req.GetParameters()[key]
 	if _, ok := dependents.GetParameterChoice().(*pb.ModelRepositoryParameter_BoolParam); dependents != nil && !ok {
-		return nil, wrongType("unload", key, "bool_param")
+		return nil, refusal.New(refusal.Invalid, "invalid value type for '%s' parameter, expected bool_param.", key)
 	}
 	return new(pb.RepositoryModelUnloadResponse), s.TritonUnload(ctx, req.GetRepositoryName(), req.GetModelName(), dependents.GetBoolParam())
 }
 
-func wrongType(call, key, want string) error {
-	return refusal.New(refusal.Invalid, "invalid value type for %s parameter '%.300s', expected %s.", call, key, want)
+func wrongType(key, want string) error {
+	return refusal.New(refusal.Invalid, "invalid value type for load parameter '%.300s', expected %s.", key, want)
 }

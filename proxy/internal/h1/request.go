@@ -96,7 +96,7 @@ func appendHead(b []byte, req *Request, host string, length int64) []byte {
 
 	connection := req.Header["Connection"]
 	for name, values := range req.Header {
-		if ownField(name) || listed(connection, name) {
+		if OwnField(name) || listed(connection, name) {
 			continue
 		}
 		for _, value := range values {
@@ -109,8 +109,8 @@ func appendHead(b []byte, req *Request, host string, length int64) []byte {
 	return append(b, "\r\n"...)
 }
 
-// ownField reports whether a header belongs to one connection or to its framing.
-func ownField(name string) bool {
+// OwnField reports whether a header belongs to one connection or to its framing.
+func OwnField(name string) bool {
 	switch name {
 	case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
 		"Te", "Trailer", "Transfer-Encoding", "Upgrade", "Expect", "Content-Length", "Host":

@@ -113,7 +113,7 @@ func (r *Response) readFields() error {
 			if !bytes.EqualFold(value, []byte("keep-alive")) {
 				connection = append(connection, string(value))
 			}
-		case !ownField(name):
+		case !OwnField(name):
 			r.addField(name, value)
 		}
 	}

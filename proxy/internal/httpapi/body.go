@@ -23,6 +23,12 @@ const (
 	maxRatio = 1032
 )
 
+// The headers that say how to read a body.
+const (
+	encodingHeader = "Content-Encoding"
+	jsonSizeHeader = "Inference-Header-Content-Length"
+)
+
 // patientReader gives a body more time whenever some of it arrives.
 type patientReader struct {
 	c        *gin.Context
@@ -77,7 +83,7 @@ func (s *server) readAll(c *gin.Context, limit int64) ([]byte, error) {
 // is empty here, and gets its error from Triton.
 func plainText(body *spool.Body, header http.Header) io.Reader {
 	r, err := body.Reader(), error(nil)
-	switch header.Get("Content-Encoding") {
+	switch header.Get(encodingHeader) {
 	case "gzip":
 		r, err = gzip.NewReader(r)
 	case "deflate":
@@ -92,7 +98,7 @@ func plainText(body *spool.Body, header http.Header) io.Reader {
 // checkDecompressed refuses a body that would be too large once Triton has decompressed it.
 func (s *server) checkDecompressed(body *spool.Body, header http.Header) error {
 	limit := s.Limits.Decompressed
-	if body.Len() <= limit/maxRatio || header["Content-Encoding"] == nil {
+	if body.Len() <= limit/maxRatio || header[encodingHeader] == nil {
 		return nil
 	}
 	if n, _ := io.CopyN(io.Discard, plainText(body, header), limit+1); n > limit {

@@ -78,6 +78,7 @@ func (s *server) serveInference(c *gin.Context, in *inference) error {
 		return err
 	}
 	in.target = targetOf(c.Request)
+	respell(c.Request)
 	if err := in.call.Route(in); err != nil {
 		return err
 	}
@@ -96,7 +97,7 @@ func (in *inference) Params() wire.Params {
 	if in.action != "infer" {
 		return wire.JSONParams(text, true)
 	}
-	if size := in.header.Get("Inference-Header-Content-Length"); size != "" {
+	if size := in.header.Get(jsonSizeHeader); size != "" {
 		n, _ := strconv.ParseInt(size, 10, 64) // Triton too takes what is no number for a raw request
 		text = io.LimitReader(text, n)
 	}

@@ -49,6 +49,8 @@ func NewPlain(g *gateway.Gateway, handler http.Handler) *http.Server {
 		ReadHeaderTimeout: g.Limits.HeaderTimeout,
 		IdleTimeout:       g.Limits.IdleTimeout,
 		ErrorLog:          errorLog,
+		ConnContext:       withConn,
+		ConnState:         followState,
 	}
 }
 
