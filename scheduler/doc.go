@@ -4,7 +4,7 @@
 // mutex, and changes in three ways:
 //
 //   - Run's loop compares each model with what it should be (intent.go, trim.go),
-//     asks the pure planner where it should go (plan.go), and books the answer.
+//     asks the pure planner where it should go (plan.go), and books the answer (decide.go).
 //   - A goroutine carries out each plan (job.go, load.go, unload.go). It holds the
 //     mutex except within await and unlocked, so it reads as plain steps, and no
 //     slow server delays another.

@@ -54,6 +54,8 @@ type fakeCopy struct {
 	config *tritonclient.ModelConfig
 	claims map[int]int64 // by device
 	leases int
+
+	loadedAt, unloadedAt time.Time
 }
 
 func (w *world) addServer(managed bool, totals ...int64) *fakeServer {
@@ -219,7 +221,9 @@ func (r *fakeRun) beginLoad(name string, override *tritonclient.ModelConfig) (ne
 		return nil, nil, loadError("failed to poll")
 	}
 	old := r.ready(name)
-	if c := r.models[name]; c != nil && (c.state == tritonclient.StateUnloading || c.state == tritonclient.StateLoading) {
+	// A later scheduler cannot tell an unload that hangs from one after a dead worker, which must not be waited for.
+	if c := r.models[name]; c != nil && (c.state == tritonclient.StateLoading ||
+		c.state == tritonclient.StateUnloading && (!c.files.hangsAtUnload || c.unloadedAt.After(r.w.startedAt))) {
 		r.w.violate("%s was loaded on %s while it was %s", name, r.spec.Name, c.state)
 	}
 	for _, step := range files.steps {
@@ -228,7 +232,7 @@ func (r *fakeRun) beginLoad(name string, override *tritonclient.ModelConfig) (ne
 		}
 	}
 	r.loads = append(r.loads, name)
-	next = &fakeCopy{state: tritonclient.StateLoading, files: files, config: r.resolve(cmp.Or(override, files.config()))}
+	next = &fakeCopy{state: tritonclient.StateLoading, loadedAt: time.Now(), files: files, config: r.resolve(cmp.Or(override, files.config()))}
 	taken, err := r.claim(next, old)
 	if err != nil {
 		return nil, nil, err
@@ -308,11 +312,12 @@ func (r *fakeRun) Unload(_ context.Context, name string) error {
 			r.w.violate("%s was unloaded from %s under %d leases", name, r.spec.Name, c.leases)
 		}
 		for user, other := range r.models {
-			if other.state == tritonclient.StateReady && slices.Contains(other.files.steps, name) {
+			known := other.leases > 0 || other.loadedAt.After(r.w.startedAt)
+			if known && other.state == tritonclient.StateReady && slices.Contains(other.files.steps, name) {
 				r.w.violate("%s was unloaded from %s under its user %s", name, r.spec.Name, user)
 			}
 		}
-		c.state = tritonclient.StateUnloading
+		c.state, c.unloadedAt = tritonclient.StateUnloading, time.Now()
 		r.w.tasks.Go(func() {
 			if sleep(r.w.ctx, 300*time.Millisecond) && !c.files.hangsAtUnload {
 				_ = r.call(func() error {

@@ -174,10 +174,10 @@ func (r *randomRun) sequence(name string) {
 			if r.judge(name, err); err != nil {
 				return
 			}
-			if i == 0 {
-				first = devices
-			} else if devices != first && !r.faults {
-				r.t.Errorf("a sequence of %s moved from %s to %s", name, first, devices)
+			if server, _, _ := strings.Cut(devices, "-"); i == 0 {
+				first = server
+			} else if server != first && !r.faults {
+				r.t.Errorf("a sequence of %s moved from %s to %s", name, first, server)
 			}
 			time.Sleep(pause)
 		}

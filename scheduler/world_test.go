@@ -39,6 +39,7 @@ type world struct {
 	changes    chan string
 	stored     map[string]map[string][]byte
 	storeErr   error
+	startedAt  time.Time
 	violations []string
 }
 
@@ -95,8 +96,7 @@ func newWorld(t testing.TB) *world {
 			t.Error(v)
 		}
 		if t.Failed() && w.Scheduler != nil {
-			events := w.eventsOf()
-			for _, e := range events[max(len(events)-60, 0):] {
+			for _, e := range w.eventsOf() {
 				t.Log(e.Time.Format("04:05.000"), e.Kind, e.Model, e.Device, e.Message)
 			}
 		}
@@ -107,6 +107,7 @@ func newWorld(t testing.TB) *world {
 // start stops the scheduler if one runs, and starts another on the same store.
 func (w *world) start() {
 	w.halt()
+	w.with(func() { w.startedAt = time.Now() })
 	opts := Options{Config: w.config, Repository: fakeRepository{w}, Store: fakeStore{w}, Logger: zap.NewNop()}
 	for _, f := range w.servers {
 		opts.Servers = append(opts.Servers, f)
