@@ -20,6 +20,7 @@ func (p *Proxy) monitor(ctx context.Context) (scrape http.Handler, stop func()) 
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
 	running.Go(func() { status.Run(ctx) })
+	running.Go(func() { p.gateway.Latencies().Run(ctx) })
 
 	all := telemetry.WithTritons(o.Registry, p.liveServers, o.Logger)
 	return promhttp.HandlerFor(all, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}), func() {

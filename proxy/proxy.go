@@ -15,6 +15,7 @@ import (
 	"github.com/berth-gateway/berth/internal/route"
 	"github.com/berth-gateway/berth/internal/store"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
+	"github.com/berth-gateway/berth/proxy/internal/observe"
 )
 
 // Scheduler is what the proxy needs of whoever decides where models live.
@@ -42,6 +43,9 @@ var _ route.Observer = (*Proxy)(nil)
 func New(ctx context.Context, o Options) (*Proxy, error) {
 	g, err := gateway.New(ctx, o.Config, o.Scheduler, o.Store, o.Logger, o.Registry)
 	if err != nil {
+		return nil, err
+	}
+	if g.Observer, err = observe.New(ctx, o.Config, o.Scheduler, o.Logger, o.Version); err != nil {
 		return nil, err
 	}
 	return &Proxy{o, g}, nil

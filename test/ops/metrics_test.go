@@ -70,7 +70,7 @@ models: [{name: first, memory: 8GiB}, {name: second, memory: 8GiB}]`})
 	berth.MustInfer(second)
 	berth.Load("small", `{"pinned": true, "device": "`+gpus.UUID(1)+`"}`)
 	berth.MustInfer(small)
-	berth.Post("/v2/models/broken/infer", rig.Request{Model: broken}.JSON())
+	failed := berth.Post("/v2/models/broken/infer", rig.Request{Model: broken}.JSON())
 	berth.Post("/v2/models/made-up/infer", "{}")
 	var s scrape
 	rig.Eventually(t, "the failure to be counted", func() bool {
@@ -111,6 +111,12 @@ models: [{name: first, memory: 8GiB}, {name: second, memory: 8GiB}]`})
 		rig.Eventually(t, "the removed model's series to go", func() bool { return !strings.Contains(berth.Get("/metrics").Body, `"idle"`) })
 		if strings.Contains(berth.Get("/metrics").Body, "made-up") {
 			t.Error("a client has made up a series")
+		}
+	})
+	t.Run("without the access log, only a failure is logged", func(t *testing.T) {
+		line := logged(t, berth, failed.Header.Get("X-Request-Id"))
+		if line["model"] != "broken" || line["error"] == nil || strings.Count(berth.Log(), `"request_id"`) != 1 {
+			t.Errorf("the log says %s", berth.Log())
 		}
 	})
 	t.Run("the docs list every series", func(t *testing.T) { checkDocumented(t, s) })

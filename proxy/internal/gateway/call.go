@@ -12,6 +12,7 @@ import (
 	"github.com/berth-gateway/berth/internal/units"
 	"github.com/berth-gateway/berth/proxy/internal/auth"
 	"github.com/berth-gateway/berth/proxy/internal/metrics"
+	"github.com/berth-gateway/berth/proxy/internal/observe"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 	"github.com/berth-gateway/berth/proxy/internal/upstream"
 	"github.com/berth-gateway/berth/proxy/internal/wire"
@@ -43,6 +44,10 @@ type Call struct {
 	queue   *queue // set while the call counts against its model's bound
 	params  wire.Params
 	parsed  bool
+
+	method   string
+	envelope observe.Envelope
+	record   *observe.Record // nil for most requests
 }
 
 // Begin starts a call, which must be ended.
@@ -52,6 +57,9 @@ func (c *Call) Begin(g *Gateway, protocol metrics.Protocol) {
 
 // End ends a call whose Code has been set.
 func (c *Call) End() {
+	if c.record != nil {
+		c.record.End(&c.Outcome)
+	}
 	if c.queue == nil {
 		c.gateway.requests.ObserveStray(&c.Outcome)
 		return

@@ -17,6 +17,7 @@ import (
 	"github.com/berth-gateway/berth/proxy/internal/alias"
 	"github.com/berth-gateway/berth/proxy/internal/auth"
 	"github.com/berth-gateway/berth/proxy/internal/metrics"
+	"github.com/berth-gateway/berth/proxy/internal/observe"
 	"github.com/berth-gateway/berth/proxy/internal/spool"
 	"github.com/berth-gateway/berth/proxy/internal/upstream"
 )
@@ -52,6 +53,7 @@ type Gateway struct {
 	Spool     *spool.Spool
 	Limits    config.Limits
 	Log       *zap.Logger
+	Observer  *observe.Observer // set by whoever calls New
 
 	// Stopping ends when Berth begins to shut down.
 	Stopping context.Context

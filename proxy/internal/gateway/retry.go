@@ -42,7 +42,7 @@ func (f *Failure) Error() string { return f.Err.Error() }
 // is either a refusal or one that Send gave, and the client has yet to be told.
 func (c *Call) Forward(ctx context.Context, req Request) error {
 	for mayHaveRun := 0; ; c.Retries++ {
-		lease, err := c.acquire(ctx, req)
+		lease, err := c.lease(ctx, req)
 		if err != nil {
 			return err
 		}
@@ -69,8 +69,12 @@ func (c *Call) Forward(ctx context.Context, req Request) error {
 	}
 }
 
-func (c *Call) attempt(ctx context.Context, req Request, lease *route.Lease) error {
+func (c *Call) attempt(ctx context.Context, req Request, lease *route.Lease) (err error) {
 	defer lease.Release()
+	if c.record != nil {
+		end := c.record.Attempt(lease.Server().Name, lease.Devices())
+		defer func() { end(err) }()
+	}
 	c.Device = lease.Devices()
 	c.Waited += lease.Waited
 	server, ok := c.gateway.Servers.Get(lease.Server())

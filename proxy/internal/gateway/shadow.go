@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/berth-gateway/berth/proxy/internal/metrics"
+	"github.com/berth-gateway/berth/proxy/internal/observe"
 )
 
 const (
@@ -18,6 +19,7 @@ const (
 // Shadow is a copy of a request, whose answer is dropped.
 type Shadow interface {
 	Request
+	observe.Envelope
 	// Close frees the copy, and sets its call's Code from what Forward returned.
 	Close(err error)
 }
@@ -31,6 +33,9 @@ func (c *Call) mirror(model string, req Original) {
 	call.Begin(g, metrics.Shadow)
 	call.Caller, call.Name, call.Model, call.parsed = c.Caller, c.Name, model, true
 	shadow := req.Shadow(call)
+	if c.record != nil {
+		call.record = c.record.Shadow(shadow)
+	}
 	g.shadows.Go(func() {
 		defer call.End()
 		ctx, cancel := context.WithTimeout(g.Stopping, shadowTimeout)

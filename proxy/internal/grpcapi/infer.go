@@ -30,6 +30,7 @@ const (
 
 // request is one ModelInferRequest, alone or in a stream.
 type request struct {
+	incoming
 	server   *server
 	call     *gateway.Call
 	frame    wire.Frame
@@ -68,7 +69,7 @@ func (r *request) Close(err error) {
 	r.frame.Free()
 	r.server.Spool.Release(r.charged)
 	if err != nil {
-		r.call.Code = metrics.Code(statusOf(err).Code())
+		r.call.Fail(metrics.Code(statusOf(err).Code()), err)
 	}
 }
 
@@ -83,6 +84,9 @@ func (r *request) stamp(md metadata.MD) metadata.MD {
 	if r.call.Waited > 0 {
 		md["berth-wait-ms"] = []string{r.call.WaitedMs()}
 	}
+	if r.call.Protocol == metrics.GRPC && r.call.ID() != "" {
+		md["x-request-id"] = []string{r.call.ID()}
+	}
 	return md
 }
 
@@ -96,8 +100,9 @@ type single struct {
 
 // infer is where every call of ModelInfer begins and ends.
 func (s *server) infer(_ any, stream grpc.ServerStream) error {
-	in := &single{request: request{server: s, call: new(gateway.Call)}}
+	in := &single{request: request{incoming: incoming{stream.Context()}, server: s, call: new(gateway.Call)}}
 	in.call.Begin(s.Gateway, metrics.GRPC)
+	in.call.Observe("ModelInfer", in)
 	defer in.call.End()
 	defer in.reply.Free()
 
@@ -192,7 +197,7 @@ func (s *singleShadow) Close(err error) {
 
 // copyFor returns a request that shares r's bytes, for another call's model and its latest version.
 func (r *request) copyFor(call *gateway.Call) request {
-	c := request{server: r.server, call: call, frame: *r.frame.Clone(), head: r.head, metadata: r.metadata, charged: r.charged}
+	c := request{incoming: r.incoming, server: r.server, call: call, frame: *r.frame.Clone(), head: r.head, metadata: r.metadata, charged: r.charged}
 	c.server.Spool.Charge(c.charged)
 	c.frame.SetModel(call.Model)
 	c.frame.ClearVersion()

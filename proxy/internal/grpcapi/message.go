@@ -28,10 +28,11 @@ type message struct {
 // begin is where every request of a stream begins.
 func (st *stream) begin(frame wire.Frame) {
 	m := &message{
-		request: request{server: st.server, call: new(gateway.Call), frame: frame, metadata: st.metadata},
+		request: request{incoming: incoming{st.ctx}, server: st.server, call: new(gateway.Call), frame: frame, metadata: st.metadata},
 		stream:  st, turn: make(turn, 1),
 	}
 	m.call.Begin(st.server.Gateway, metrics.Stream)
+	m.call.Observe("ModelStreamInfer", m)
 	st.turns <- m.turn
 
 	// The key is checked for each request, since it may be withdrawn while the stream lives.
@@ -80,7 +81,9 @@ func (m *message) end(err error) {
 	defer m.call.End()
 	m.Close(err)
 	r := m.last
-	if err != nil && !errors.Is(err, errInBand) {
+	if errors.Is(err, errInBand) {
+		m.call.Fail(m.call.Code, errors.New(r.head.Error))
+	} else if err != nil {
 		m.stream.links.free(r)
 		r = m.stream.links.hold(wire.ErrorFrame(m.head.ID, statusOf(err).Message()))
 	}

@@ -55,7 +55,7 @@ func New(g *gateway.Gateway, config *tls.Config) *grpc.Server {
 	}
 	srv, s := grpc.NewServer(options...), &server{g}
 	service := inference.GRPCInferenceService_ServiceDesc
-	service.Methods, service.Streams = nil, s.methods()
+	service.Methods, service.Streams = nil, s.recorded(s.methods())
 	srv.RegisterService(&service, nil)
 	grpc_health_v1.RegisterHealthServer(srv, health{server: s})
 	reflection.Register(srv)

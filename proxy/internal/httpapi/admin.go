@@ -21,6 +21,8 @@ func (s *server) adminRoutes(admin *gin.RouterGroup, version string) {
 	admin.POST("/models/:name/unload", answer(s.unload))
 	admin.POST("/models/:name/evict", answer(s.evict))
 
+	admin.GET("/latency", answer(func(*gin.Context, string) (any, error) { return list("models", s.Latencies().Recent()), nil }))
+
 	admin.GET("/devices", answer(func(*gin.Context, string) (any, error) { return list("devices", s.Scheduler.Devices()), nil }))
 	admin.POST("/devices/:name/drain", answer(s.drain))
 

@@ -14,6 +14,7 @@ import (
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
 	"github.com/berth-gateway/berth/proxy/internal/h1"
 	"github.com/berth-gateway/berth/proxy/internal/metrics"
+	"github.com/berth-gateway/berth/proxy/internal/observe"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 	"github.com/berth-gateway/berth/proxy/internal/spool"
 	"github.com/berth-gateway/berth/proxy/internal/upstream"
@@ -42,13 +43,14 @@ func (s *server) infer(action string) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		var call gateway.Call
 		call.Begin(s.Gateway, metrics.HTTP)
+		call.Observe(action, headers{c.Request})
 		defer call.End()
 
 		err := s.serveInference(c, &inference{call: &call, spool: s.Spool, action: action, header: c.Request.Header, client: c.Writer})
 		if err == nil {
 			return
 		}
-		call.Code = metrics.Code(statusOf(err))
+		call.Fail(metrics.Code(statusOf(err)), err)
 		if c.Writer.Written() {
 			c.Writer.Flush()
 			panic(http.ErrAbortHandler) // the client must see that the reply is cut short
@@ -200,18 +202,25 @@ func stamp(header http.Header, call *gateway.Call) {
 	if call.Waited > 0 {
 		header["Berth-Wait-Ms"] = []string{call.WaitedMs()}
 	}
+	if id := call.ID(); id != "" {
+		header[observe.IDHeader] = []string{id}
+	}
 }
 
 func (in *inference) Shadow(call *gateway.Call) gateway.Shadow {
 	in.body.Share()
-	return shadow{&inference{call: call, spool: in.spool, action: in.action, header: in.header.Clone(), body: in.body}}
+	header := in.header.Clone()
+	return shadow{&inference{call: call, spool: in.spool, action: in.action, header: header, body: in.body}, headers{&http.Request{Header: header}}}
 }
 
-type shadow struct{ *inference }
+type shadow struct {
+	*inference
+	headers
+}
 
 func (s shadow) Close(err error) {
 	s.body.Close()
 	if err != nil {
-		s.call.Code = metrics.Code(statusOf(err))
+		s.call.Fail(metrics.Code(statusOf(err)), err)
 	}
 }

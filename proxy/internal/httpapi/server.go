@@ -25,6 +25,9 @@ func New(g *gateway.Gateway, version string, scrape http.Handler) *http.Server {
 	gin.SetMode(gin.ReleaseMode)
 	s := &server{Gateway: g, engine: gin.New()}
 	s.engine.RedirectTrailingSlash, s.engine.HandleMethodNotAllowed = false, true
+	if g.Observer.On() {
+		s.engine.Use(s.record)
+	}
 	s.engine.NoRoute(handle(func(*gin.Context) error { return errNoRoute }))
 	s.engine.NoMethod(handle(func(*gin.Context) error { return refusal.New(refusal.WrongMethod, "Method Not Allowed") }))
 
@@ -74,6 +77,7 @@ func handle(h func(*gin.Context) error) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		if err := h(c); err != nil {
 			c.Abort()
+			_ = c.Error(err) // for the access log
 			fail(c, err)
 		}
 	}

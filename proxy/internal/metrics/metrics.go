@@ -54,6 +54,8 @@ type Requests struct {
 	total, coldStarts, retries *prometheus.CounterVec
 	duration, wait             *prometheus.HistogramVec
 	queues                     queues
+
+	Latencies *Latencies
 }
 
 // New registers the request metrics. buffered reports the bytes of requests being held.
@@ -73,6 +75,7 @@ func New(registry prometheus.Registerer, buffered func() int64) (*Requests, erro
 		wait: histogram("berth_request_wait_seconds", "Time that a request waited for a load, if it did.",
 			.1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120, 600),
 	}
+	r.Latencies = &Latencies{histograms: r.duration}
 	held := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "berth_buffered_bytes", Help: "Bytes of requests held in memory or on disk.",
 	}, func() float64 { return float64(buffered()) })
