@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -45,6 +46,17 @@ func BenchmarkAcquire(b *testing.B) {
 			}
 		})
 	}
+	b.Run("a mutex and a map, for comparison", func(b *testing.B) {
+		var mu sync.Mutex
+		counts := map[string]int{"resnet50": 0}
+		for b.Loop() {
+			for _, change := range [...]int{1, -1} {
+				mu.Lock()
+				counts["resnet50"] += change
+				mu.Unlock()
+			}
+		}
+	})
 	b.Run("parallel", func(b *testing.B) {
 		s := warm(b, 4)
 		b.ResetTimer()
@@ -56,8 +68,7 @@ func BenchmarkAcquire(b *testing.B) {
 	})
 }
 
-// BenchmarkPlan times all that a cold request's decision takes, snapshot included, with
-// 10,000 models loaded on 256 devices that are all full.
+// BenchmarkPlan has 10,000 models loaded on 256 devices that are all full, so that each is searched for victims.
 func BenchmarkPlan(b *testing.B) {
 	w := newWorld(b)
 	for range 256 {
@@ -76,10 +87,17 @@ func BenchmarkPlan(b *testing.B) {
 		r.occupy(d).bytes, r.since = gib, now.Add(-time.Hour)
 		r.open()
 	}
-	b.ReportAllocs()
-	for b.Loop() {
-		if plan := s.plan(s.snapshot(time.Now()), &intent{model: s.models["new"]}); len(plan.Evict) == 0 {
-			b.Fatal(plan.Summary)
+	b.Run("snapshot", func(b *testing.B) {
+		for b.Loop() {
+			s.snapshot(now)
 		}
-	}
+	})
+	b.Run("plan", func(b *testing.B) {
+		snap := s.snapshot(now)
+		for b.Loop() {
+			if plan := s.plan(snap, &intent{model: s.models["new"]}); len(plan.Evict) == 0 {
+				b.Fatal(plan.Summary)
+			}
+		}
+	})
 }

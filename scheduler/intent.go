@@ -160,7 +160,7 @@ func (s *Scheduler) linkParts(r *replica) bool {
 		return true
 	}
 	parts, _ := s.parts(r.model)
-	r.needs = parts[:len(parts)-1]
+	r.need(parts[:len(parts)-1])
 	return !slices.ContainsFunc(r.needs, func(part *model) bool { return r.link.replicas[part] == nil })
 }
 

@@ -74,7 +74,7 @@ func (s *Scheduler) loadOf(j *job, m *model) *load {
 	l.parts = parts[:len(parts)-1]
 	for _, part := range l.parts {
 		if !slices.Contains(l.replica.needs, part) {
-			l.replica.needs = append(l.replica.needs, part) // the old copy's stay until the new one serves
+			l.replica.need(append(l.replica.needs, part)) // the old copy's stay until the new one serves
 		}
 	}
 	j.loads = append(j.loads, l)

@@ -108,7 +108,9 @@ func (r *replica) drop() {
 	}
 	delete(r.link.replicas, r.model)
 	r.link.touched[r.model.name] = time.Now()
-	r.model.replicas = slices.DeleteFunc(r.model.replicas, func(other *replica) bool { return other == r })
+	is := func(other *replica) bool { return other == r }
+	r.link.users = slices.DeleteFunc(r.link.users, is)
+	r.model.replicas = slices.DeleteFunc(r.model.replicas, is)
 	r.model.storeRoutes()
 }
 
@@ -174,9 +176,17 @@ func (r *replica) bytes() (sum int64) {
 	return sum
 }
 
+// need sets the replica's parts.
+func (r *replica) need(parts []*model) {
+	r.needs = parts
+	if len(parts) > 0 && !r.gone && !slices.Contains(r.link.users, r) {
+		r.link.users = append(r.link.users, r)
+	}
+}
+
 // users returns the replicas on the same server that need r.
 func (r *replica) users() (users []*replica) {
-	for _, other := range r.link.replicas {
+	for _, other := range r.link.users {
 		if other != r && slices.Contains(other.needs, r.model) {
 			users = append(users, other)
 		}

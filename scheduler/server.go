@@ -63,6 +63,7 @@ type link struct {
 	explicit bool
 
 	replicas map[*model]*replica
+	users    []*replica // those that have parts
 	turns    []*turn
 	backends map[string]bool // those whose one-time cost has been paid
 	heardAt  time.Time

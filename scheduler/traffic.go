@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -123,13 +124,12 @@ func (s *Scheduler) sequenceIdle(m *model) (idle time.Duration) {
 
 // worth is what losing all of a model's replicas would cost.
 func (s *Scheduler) worth(m *model, now time.Time) float64 {
-	var reload time.Duration
-	parts, _ := s.parts(m)
-	for _, part := range parts {
-		reload += part.history.LoadTime
+	reload := m.history.LoadTime
+	if len(m.needs) > 0 {
+		parts, _ := s.parts(m)
+		for _, part := range parts[:len(parts)-1] {
+			reload += part.history.LoadTime
+		}
 	}
-	if reload == 0 {
-		reload = defaultLoadTime
-	}
-	return m.history.Demand.Worth(reload, now)
+	return m.history.Demand.Worth(cmp.Or(reload, defaultLoadTime), now)
 }

@@ -53,14 +53,12 @@ func (r *Replica) cost(now time.Time) cost {
 // victim is a replica that may be evicted, together with its users.
 type victim struct {
 	*Replica
-	total cost
+	total   cost
+	perByte float64 // of total's worth
 }
 
-func (v victim) perByte() cost {
-	c := v.total
-	c.worth /= float64(v.Bytes)
-	return c
-}
+// rank is the victim's cost for each byte that it frees.
+func (v *victim) rank() cost { return cost{v.total.late, v.total.priority, v.total.busy, v.perByte} }
 
 // candidates lists the replicas that may leave d, least worth their memory first.
 func candidates(d *Device, keep []Part, now time.Time) []victim {
@@ -75,11 +73,11 @@ func candidates(d *Device, keep []Part, now time.Time) []victim {
 			total, free = total.plus(r.Users[j].cost(now)), free && !stays(&r.Users[j])
 		}
 		if free {
-			list = append(list, victim{r, total})
+			list = append(list, victim{r, total, total.worth / float64(r.Bytes)})
 		}
 	}
 	slices.SortFunc(list, func(a, b victim) int {
-		if c := a.perByte().compare(b.perByte()); c != 0 {
+		if c := a.rank().compare(b.rank()); c != 0 {
 			return c
 		}
 		return cmp.Compare(a.Model, b.Model)

@@ -62,9 +62,9 @@ func (s *Set) Begin(step Step, lease *Lease) *Lease {
 	return lease
 }
 
-// Expire ends the sequences that have had no step for idle, and reports whether any is left.
-func (s *Set) Expire(now time.Time, idle time.Duration) bool {
-	return s.sequences.remove(func(q *sequence) bool {
+// Expire ends the sequences that have had no step for idle.
+func (s *Set) Expire(now time.Time, idle time.Duration) {
+	s.sequences.remove(func(q *sequence) bool {
 		quiet := now.Sub(q.last)
 		return q.steps == 0 && (quiet >= idle || !q.open && quiet >= afterEnd)
 	})
@@ -75,7 +75,7 @@ func (s *Set) Forget(r *Route) {
 	s.sequences.remove(func(q *sequence) bool { return q.route == r })
 }
 
-func (t *sequences) remove(match func(*sequence) bool) (left bool) {
+func (t *sequences) remove(match func(*sequence) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for id, q := range t.byID {
@@ -84,7 +84,6 @@ func (t *sequences) remove(match func(*sequence) bool) (left bool) {
 			delete(t.byID, id)
 		}
 	}
-	return len(t.byID) > 0
 }
 
 func (t *sequences) resume(step Step) *Lease {

@@ -16,24 +16,27 @@ func (s *Set) Store(routes []*Route) { s.routes.Store(&routes) }
 func (s *Set) Requests() uint64 { return s.requests.Load() }
 
 // Acquire counts a request, and leases the least busy open route. It returns nil if there is none.
-func (s *Set) Acquire() *Lease { return s.pick(s.requests.Add(1)) }
+func (s *Set) Acquire() *Lease { return s.pick(uint32(s.requests.Add(1))) }
 
 // Peek is Acquire for a call that is not demand.
 func (s *Set) Peek() *Lease { return s.pick(0) }
 
 // pick begins its search at turn, so that equals share the requests.
-func (s *Set) pick(turn uint64) *Lease {
+func (s *Set) pick(turn uint32) *Lease {
 	for {
 		list := s.routes.Load()
-		if list == nil {
+		if list == nil || len(*list) == 0 {
 			return nil
 		}
 		var best *Route
-		least := int64(closed)
-		for i := range *list {
-			r := (*list)[(turn+uint64(i))%uint64(len(*list))]
-			if n := r.count.Load(); n < least {
-				best, least = r, n
+		routes, least := *list, int64(closed)
+		i := int(turn % uint32(len(routes)))
+		for range routes {
+			if n := routes[i].count.Load(); n < least {
+				best, least = routes[i], n
+			}
+			if i++; i == len(routes) {
+				i = 0
 			}
 		}
 		if best == nil {
