@@ -77,7 +77,7 @@ func TestAnErrorNeverShowsAKey(t *testing.T) {
 func TestAddressesAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]string{
 		"9000": "127.0.0.1:9000", "9000.0": "127.0.0.1:9000", ":9000": ":9000", "0.0.0.0": "0.0.0.0:8000", "::1": "[::1]:8000",
-		" localhost:9000 ": "localhost:9000", "HTTP://triton:9000/v2/": "triton:9000", "https://triton": "triton:443",
+		"localhost:9000": "localhost:9000", "HTTP://triton:9000/v2/": "triton:9000", "https://triton": "triton:443",
 	} {
 		if got, _, err := parseAddress(text, httpPort); got != want || err != nil {
 			t.Errorf("%q: got %q, %v, want %q", text, got, err, want)

@@ -115,7 +115,7 @@ type Server struct {
 	Memory   int64
 }
 
-// LocalDevices, alone in Server.Devices, stands for this host's GPUs in PCI order.
+// LocalDevices stands alone in Server.Devices, for this host's GPUs in PCI order.
 const LocalDevices = "local"
 
 // Model holds one model's settings. Zero values mean the default.

@@ -41,13 +41,14 @@ func (g Gateway) unreachable(cause error) error {
 		cause = inner.Err
 	}
 	advice := "check that it still runs, and that this is its HTTP port"
-	if op, ok := errors.AsType[*net.OpError](cause); ok && op.Op == "dial" {
+	switch op, ok := errors.AsType[*net.OpError](cause); {
+	case ok && op.Op == "dial":
 		cause, advice = op.Err, "start one with `berth serve`, or say where it is with --url or BERTH_URL"
-	} else if errors.As(cause, new(*tls.CertificateVerificationError)) {
+	case errors.As(cause, new(*tls.CertificateVerificationError)):
 		advice = "name its certificate authority with --tls-ca"
-	} else if strings.Contains(cause.Error(), "malformed HTTP response") { // net/http has no type for it, and quotes the bytes
+	case strings.Contains(cause.Error(), "malformed HTTP response"): // net/http has no type for it, and quotes the bytes
 		cause = errors.New("the answer is not HTTP, so this may be the gRPC port")
-	} else if g.IsGRPC() {
+	case g.IsGRPC():
 		advice = "check that it runs, and that this is its gRPC port"
 	}
 	return fmt.Errorf("%w at %s (%w); %s", ErrUnreachable, g.URL, cause, advice)

@@ -3,6 +3,11 @@
 package cli
 
 import (
+	"encoding/pem"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,7 +21,7 @@ import (
 // TestANewUsersFirstSteps serves what init writes, and calls it in every way that infer has.
 func TestANewUsersFirstSteps(t *testing.T) {
 	t.Parallel()
-	s := shell{t, rig.NewBerth(t, rig.BerthOptions{})}
+	s := shell{t, rig.NewBerth(t, rig.BerthOptions{Env: []string{"BERTH_SCHEDULER_RECORD=trace"}})}
 	dir := filepath.Dir(s.berth.ConfigFile)
 	if err := os.Remove(s.berth.ConfigFile); err != nil {
 		t.Fatal(err)
@@ -72,14 +77,25 @@ assert np.load("out/probabilities.npy").argmax(1).tolist() == [0, 2]`)
 		s.exits(7, "ps")
 		s.ok("ps", "--key", "k").prints(`^iris .* priority 3$`)
 	})
+	s.story("behind TLS", func(s shell) {
+		front := httptest.NewTLSServer(http.StripPrefix("/berth", httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.berth.HTTP})))
+		defer front.Close()
+		rig.WriteFile(s, filepath.Join(dir, "ca.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})))
+		s.exits(3, "ps", "--url", front.URL+"/berth").warns(`--tls-ca`)
+		s.ok("ps", "--url", front.URL+"/berth", "--tls-ca", "ca.pem", "--key", "k").prints(`^iris +ready`)
+		s.ok("infer", "iris", "iris.json", "--url", front.URL+"/berth", "--tls-ca", "ca.pem").prints(`setosa`)
+	})
 	s.story("it has gone", func(s shell) {
 		watch := s.start(false, "ps", "--watch", "--key", "k")
 		watch.awaits(`iris`)
-		s.berth.Kill()
+		s.berth.Stop()
 		watch.awaits(`no Berth answers`)
 		watch.interrupt(0)
 		s.exits(3, "ps").warns("start one with `berth serve`")
 		s.exits(3, "infer", "iris").warns("start one with `berth serve`")
+	})
+	s.story("what it recorded", func(s shell) {
+		s.ok("replay", "trace", "--capacity", "8GiB").prints(`^Cold loads +3, with 0 evictions`)
 	})
 }
 
