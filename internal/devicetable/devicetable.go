@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/berth-gateway/berth/discover"
+	"github.com/berth-gateway/berth/internal/console"
 )
 
 const barWidth = 20
@@ -50,7 +50,7 @@ func Write(w io.Writer, info discover.SystemInfo) error {
 
 func row(w io.Writer, cells ...string) {
 	for i, cell := range cells {
-		cells[i] = cmp.Or(printable(cell), "-")
+		cells[i] = cmp.Or(console.Printable(cell), "-")
 	}
 	fmt.Fprintln(w, strings.Join(cells, "\t"))
 }
@@ -60,18 +60,8 @@ func section(w io.Writer, title string, lines []string) {
 		fmt.Fprintf(w, "\n%s\n", title)
 	}
 	for _, line := range lines {
-		fmt.Fprintf(w, "  %s\n", printable(line))
+		fmt.Fprintf(w, "  %s\n", console.Printable(line))
 	}
-}
-
-// printable keeps a tool's text from steering the terminal or breaking the table.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }
 
 func name(g discover.GpuInfo) string {
@@ -99,29 +89,22 @@ func bar(totalSize, freeSize discover.Size) string {
 
 func processors(cpu discover.CPUInfo) (lines []string) {
 	for _, p := range cpu.Packages {
-		cores := count(p.Cores, "core")
+		cores := console.Count(p.Cores, "core")
 		if p.EfficiencyCores > 0 {
 			cores += fmt.Sprintf(" (%d efficiency)", p.EfficiencyCores)
 		}
-		lines = append(lines, fmt.Sprintf("%s: %s, %s", cmp.Or(p.Name, "package "+p.ID), cores, count(p.Threads, "thread")))
+		lines = append(lines, fmt.Sprintf("%s: %s, %s", cmp.Or(p.Name, "package "+p.ID), cores, console.Count(p.Threads, "thread")))
 	}
 	if len(cpu.NUMANodes) > 1 {
-		lines = append(lines, count(len(cpu.NUMANodes), "NUMA node"))
+		lines = append(lines, console.Count(len(cpu.NUMANodes), "NUMA node"))
 	}
 	if cpu.Limit > 0 {
 		lines = append(lines, fmt.Sprintf("limited to %.4g by the cgroup or the affinity mask", cpu.Limit))
 	}
 	if cpu.OptimalThreads > 0 {
-		lines = append(lines, "best for inference: "+count(cpu.OptimalThreads, "thread"))
+		lines = append(lines, "best for inference: "+console.Count(cpu.OptimalThreads, "thread"))
 	}
 	return lines
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 func platforms(list []discover.OpenCLPlatform) (lines []string) {
