@@ -28,6 +28,10 @@ func (s *Scheduler) protect(srv *server, waiting bool, now time.Time) {
 	if l == nil || !l.explicit || srv.health != api.Healthy {
 		return
 	}
+	for _, r := range l.replicas {
+		// A restart would lose the last copy that works, so it waits for files that may load.
+		l.hung = l.hung || r.wedged && !r.model.irreplaceable()
+	}
 	if why := s.restartReason(l); why != nil && now.After(l.restartAt) {
 		srv.health, srv.trouble = api.Restarting, why
 		s.spawn(func() { s.restart(l, why) })
@@ -90,10 +94,11 @@ func (s *Scheduler) relieveHost(l *link, now time.Time) {
 // strand notes a load or unload that has passed its deadline. Triton cannot abort
 // either, so what it has taken stays booked. lost says that the replica does not serve.
 func (s *Scheduler) strand(r *replica, lost bool) {
-	r.link.hung = true
 	if !lost {
+		r.wedged = true
 		return
 	}
+	r.link.hung = true
 	r.stuck, r.claimed, r.state = true, false, api.ReplicaUnloading
 	for _, sh := range r.shares {
 		sh.bytes, sh.reserved, sh.started, sh.pending = sh.bytes+sh.reserved, 0, false, false

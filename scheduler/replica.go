@@ -29,6 +29,7 @@ type replica struct {
 	changing  bool      // a job is loading it, or loading it anew
 	claimed   bool      // a removal has it
 	stuck     bool      // its load or unload has passed its deadline, and goes on
+	wedged    bool      // it serves, but a load that was to replace it has passed its deadline
 	dead      bool      // a request has met its dead worker, so Triton will never end its unload
 	gone      bool      // it has been dropped
 	fixed     bool      // no config can move it between its server's devices
