@@ -10,12 +10,11 @@ func (s *Scheduler) audit(d *device, now time.Time) {
 		d.leaked = min(d.leaked, max(d.unbooked-d.overhead, 0))
 		return
 	}
-	unexplained := d.usage.Own - d.overhead - d.leaked
+	unexplained := inner(d.usage) - d.overhead - d.leaked
 	for _, r := range d.server.link.replicas {
 		if r.doubled(now) || r.stuck {
 			return
 		}
-		unexplained -= d.usage.Workers[r.model.name]
 	}
 	var inProcess, unmeasured, active []*share
 	for _, sh := range d.shares {
