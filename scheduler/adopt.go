@@ -26,7 +26,7 @@ func (s *Scheduler) adopt(l *link, models []*model) {
 		s.learn(r, config, true)
 		s.locate(r)
 		for _, sh := range r.shares {
-			sh.first = true
+			sh.first, sh.unsized = true, !m.ensemble() && m.knownFootprint(sh.device).Source == api.Estimated
 		}
 		l.backends[m.backend()] = true
 		r.open()

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"slices"
 	"time"
 )
 
@@ -8,6 +9,7 @@ import (
 func (s *Scheduler) audit(d *device, now time.Time) {
 	if !itemized(d.usage) {
 		d.leaked = min(d.leaked, max(d.unbooked-d.overhead, 0))
+		d.apportion()
 		return
 	}
 	unexplained := inner(d.usage) - d.overhead - d.leaked
@@ -53,5 +55,17 @@ func (s *Scheduler) resize(sh *share, worker, inner int64) {
 	if !known || sh.actual() > sh.bytes {
 		s.record(sh, false)
 		sh.book()
+	}
+}
+
+// apportion books what is unexplained to adopted models whose size no reading can tell. They are
+// a likelier cause than another process, and unlike one they can be evicted.
+func (d *device) apportion() {
+	unsized := slices.DeleteFunc(slices.Clone(d.shares), func(sh *share) bool {
+		return !sh.unsized || sh.measured || d.readAt.Before(sh.replica.since)
+	})
+	for _, sh := range unsized {
+		sh.bytes += max(d.unbooked-d.overhead-d.leaked, 0) / int64(len(unsized))
+		sh.unsized = false
 	}
 }

@@ -54,6 +54,7 @@ type share struct {
 	worker   int64 // measured in the model's own processes
 	inner    int64 // measured in the server's process, or on the device as a whole
 	first    bool  // inner may include a backend's one-time cost
+	unsized  bool  // it was adopted with only an estimate, and no reading has been held against that
 }
 
 func (sh *share) actual() int64 { return sh.worker + sh.inner }
