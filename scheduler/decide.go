@@ -164,8 +164,12 @@ func (s *Scheduler) informed(in *intent, plan *api.Plan, now time.Time) bool {
 			srv.askForReading(asked)
 			return false
 		}
-		// Memory that is on its way back looks like another process's.
-		if plan.Outcome == api.NoRoom && srv.link != nil && srv.link.restless(now) {
+		switch l := srv.link; {
+		case plan.Outcome != api.NoRoom || l == nil:
+		case l.restless(now):
+			return false // memory that is on its way back looks like another process's
+		case !srv.Managed && l.listedAt.Before(asked.Add(-lookAgain)):
+			l.relist.send() // others may have emptied it
 			return false
 		}
 	}

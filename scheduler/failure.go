@@ -121,7 +121,8 @@ func (s *Scheduler) refusal(m *model, plan *api.Plan) *api.Error {
 		summary = fmt.Sprintf("its load ran out of memory with %s free, so %s", units.Bytes(short.had), summary)
 	}
 	switch {
-	case plan.Outcome == api.TooLarge && (m.order != nil && m.order.device != nil || !s.fitsSomewhere(m, false)):
+	case plan.Outcome == api.TooLarge && m.order != nil && m.order.device != nil,
+		(plan.Outcome == api.TooLarge || plan.Outcome == api.NoRoom) && !s.fitsSomewhere(m, false):
 		err.Code, err.RetryAfter = api.CodeTooLarge, 0
 		err.Message = fmt.Sprintf("model '%s' can never fit: %s; use a larger device or a smaller model, or correct its `memory` setting", m.name, summary)
 	case plan.Outcome == api.NoDevice:
