@@ -188,3 +188,15 @@ func TestDrainingTheOnlyDevice(t *testing.T) {
 	s.drain(0, true)
 	s.awaitHolding(model, 0)
 }
+
+func TestAModelWhoseWorkerDiedUnnoticedCanBeEvicted(t *testing.T) {
+	s := newSite(t, 8)
+	model, next := s.add("model", 5), s.add("next", 5)
+	s.start(noStay)
+	worker := s.MustInfer(model).PID
+	s.AwaitTrueLedger()
+	must(t, syscall.Kill(worker, syscall.SIGKILL))
+	s.use(next, model)
+	s.AwaitTrueLedger()
+	s.footprint(model, api.Measured, 5*GiB)
+}

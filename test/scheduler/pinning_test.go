@@ -125,3 +125,27 @@ func TestPlacementIsCheckedAfterAnEnsembleLoads(t *testing.T) {
 	s.AwaitTrueLedger()
 	s.use(whole)
 }
+
+// Triton's load of an ensemble also loads its changed parts anew, with no regard for room or devices.
+func TestAnEnsembleWaitsForItsPartsUpdate(t *testing.T) {
+	onBothKindsOfServer(t, []int64{2, 8}, func(s *site, servers string) {
+		part := s.add("part", 5)
+		s.repo.Add(rig.Ensemble("whole", part))
+		s.start(servers)
+		s.use(part)
+		s.AwaitTrueLedger()
+		s.use(rig.Ensemble("whole", s.repo.Add(revised(part))))
+		s.AwaitTrueLedger()
+	})
+}
+
+func TestAnEnsembleLoadsOnAPartWhoseUpdateIsBroken(t *testing.T) {
+	s := newSite(t, 8)
+	part := s.add("part", 1)
+	whole := s.repo.Add(rig.Ensemble("whole", part))
+	s.start("")
+	s.use(part)
+	s.repo.Add(rig.Model{Name: part.Name, Size: GiB, Fault: rig.ThrowAtLoad})
+	s.AwaitEvent(api.EventFailure, part.Name, "was told to throw")
+	s.use(whole, part)
+}

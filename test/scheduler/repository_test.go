@@ -5,8 +5,11 @@ package scheduler_test
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -168,4 +171,41 @@ func TestAnOldCopyThatIsSlowToLeave(t *testing.T) {
 	s.use(large)
 	s.AwaitTrueLedger()
 	s.footprint(model, api.Measured, 3*GiB)
+}
+
+func TestAnUpdateThatHangsLeavesTheOldOneServing(t *testing.T) {
+	s := newSite(t, 8)
+	model := s.add("model", 1)
+	s.start("")
+	s.use(model)
+	stop := rig.Traffic(t, 1, s.Calls(model))
+	configure := func(load string) {
+		reloads := strings.Count(s.Log(), "reloaded the models")
+		s.WriteConfig("models: [{name: model, timeouts: {load: " + load + "}}]")
+		s.Signal(syscall.SIGHUP)
+		rig.Eventually(t, "the config to be read", func() bool { return strings.Count(s.Log(), "reloaded the models") > reloads })
+	}
+
+	configure("1s")
+	broken := revised(model)
+	broken.Fault = rig.HangAtLoad
+	s.repo.Add(broken)
+	s.AwaitEvent(api.EventFailure, model.Name, "timeouts.load")
+	s.use(s.add("other", 1), model)
+	stop()
+
+	configure("10m")
+	mended := revised(revised(model))
+	s.rollOut(model, mended, func() { s.repo.Add(mended) })
+}
+
+func TestANewVersionRollsOut(t *testing.T) {
+	s := newSite(t, 8)
+	model := s.add("model", 1)
+	updated := model
+	updated.Versions = []int{1, 2}
+	draft := rig.NewRepository(t, updated)
+	s.start("")
+	s.rollOut(model, updated, func() { must(t, os.Rename(draft.Dir+"/model/2", s.repo.Dir+"/model/2")) })
+	s.holds(model, 0)
 }

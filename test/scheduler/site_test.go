@@ -42,7 +42,7 @@ func newSite(t *testing.T, sizes ...int64) *site {
 	s := &site{t: t, gpus: rig.NewGPUs(t, gpus...), repo: rig.NewRepository(t)}
 	t.Cleanup(func() {
 		if refused := s.gpus.Refusals(); len(refused) > 0 && !s.mayRunOut {
-			t.Errorf("memory ran out: %+v", refused)
+			t.Errorf("memory ran out: %+v\n%s", refused, s.Log())
 		}
 	})
 	return s
@@ -158,8 +158,6 @@ func (s *site) run(args ...string) string {
 }
 
 func inFlight(m api.Model) bool { return m.InFlight > 0 }
-
-func waiting(m api.Model) bool { return m.Waiting > 0 }
 
 func cold(m api.Model) bool { return m.State == api.ModelCold }
 
