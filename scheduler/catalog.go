@@ -72,7 +72,7 @@ func (s *Scheduler) find(ctx context.Context, name string, age time.Duration) (*
 	}
 	asked := time.Now().Add(-age)
 	for names, i := []string{name}, 0; i < len(names); i++ {
-		if m := s.models[names[i]]; m == nil || !m.lookedAt.After(asked) {
+		if m := s.models[names[i]]; m == nil || !m.lookingAt.After(asked) {
 			s.look(names[i])
 		}
 		if !s.listed(names[i]) {
@@ -105,6 +105,9 @@ func (s *Scheduler) filesChanged(name string) {
 // look reads a model's folder.
 func (s *Scheduler) look(name string) {
 	begun := time.Now()
+	if m := s.models[name]; m != nil {
+		m.lookingAt = begun
+	}
 	var files *repository.Model
 	s.unlocked(func() {
 		if found, ok := s.opts.Repository.Lookup(name); ok {
@@ -124,7 +127,7 @@ func (s *Scheduler) setFiles(name string, files *repository.Model) *model {
 	s.derive(m)
 	if m.revision() != before {
 		m.failure, m.warnings, m.retryAt = failure{}, nil, time.Time{}
-		if before != "" {
+		if !m.history.measuredAt(m.revision()) {
 			m.history.Lands = nil
 		}
 	}

@@ -79,6 +79,7 @@ func (s *Scheduler) discard(ctx context.Context, r *replica) {
 		return
 	}
 	if r.dead = true; r.claimed {
+		r.route.Close() // it may be serving out its minimum stay
 		return
 	}
 	const why = "a Python worker has died"

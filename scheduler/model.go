@@ -19,12 +19,13 @@ type model struct {
 	routes   route.Set
 	stateful atomic.Bool
 
-	files    *repository.Model // nil if only a server's index, or an upload, has it
-	lookedAt time.Time         // when files was read
-	settings settings          // what admin calls have set
-	policy   config.Model      // settings, over the config file, over the defaults
-	needs    []string          // an ensemble's steps, and policy.Needs
-	history  *history
+	files     *repository.Model // nil if only a server's index, or an upload, has it
+	lookedAt  time.Time         // when files was read
+	lookingAt time.Time         // when a look was last begun, so that a burst of requests shares one
+	settings  settings          // what admin calls have set
+	policy    config.Model      // settings, over the config file, over the defaults
+	needs     []string          // an ensemble's steps, and policy.Needs
+	history   *history
 
 	replicas []*replica
 	loading  bool   // a job for it is under way

@@ -78,6 +78,15 @@ type history struct {
 	unsaved bool
 }
 
+func (h *history) measuredAt(revision string) bool {
+	for _, f := range h.Footprints {
+		if f.Revision == revision {
+			return true
+		}
+	}
+	return false
+}
+
 // state is all that is stored. It covers models and devices that are absent just now, too.
 type state struct {
 	settings map[string]settings
