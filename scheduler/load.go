@@ -36,6 +36,14 @@ func (s *Scheduler) run(l *load, later []*load) error {
 	}
 	t := s.takeTurn(link, l.devices, l.measures())
 	defer t.end()
+	if r.model.ensemble() {
+		for _, part := range l.parts {
+			s.look(part.name)
+		}
+		if link.updating(l.parts) != nil {
+			return errReplan
+		}
+	}
 	if link.ctx.Err() != nil || r.gone || !l.fits() || l.lacksPart(later) || r.model.settings.Off || link.server.health != api.Healthy {
 		return errReplan
 	}

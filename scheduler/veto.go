@@ -72,12 +72,28 @@ func (s *Scheduler) serverVeto(srv *server, parts []*model, now time.Time) plann
 			return veto
 		}
 	}
+	if last := len(parts) - 1; parts[last].ensemble() {
+		if part := srv.link.updating(parts[:last]); part != nil {
+			return passing("the new files of %s must load first", part.name)
+		}
+	}
 	if free, short := s.hostShort(srv); short {
 		veto := lasting("its host has only %s of RAM free, and scheduler.host_reserve is %s", units.Bytes(free), units.Bytes(s.tuning.HostReserve))
 		veto.Passing = srv.link.emptying()
 		return veto
 	}
 	return planner.Veto{}
+}
+
+// updating returns a part whose replica has yet to load its new files, or nil. The load of an
+// ensemble would load them too, with no room made and on every GPU.
+func (l *link) updating(parts []*model) *model {
+	for _, part := range parts {
+		if r := l.replicas[part]; r != nil && r.state == api.ReplicaReady && r.revision != part.revision() && !part.irreplaceable() {
+			return part
+		}
+	}
+	return nil
 }
 
 func notExplicit(srv *server) string {
