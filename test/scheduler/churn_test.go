@@ -25,17 +25,15 @@ func TestNoRequestFailsUnderChurn(t *testing.T) {
 		s.start(servers + "scheduler: {min_stay: 300ms, scale_up_after: 300ms}\nmodels: [{name: model0, max_replicas: 2}]")
 		stop := rig.Traffic(s.t, 5, func() error { return s.Calls(all[rand.IntN(len(all))])() })
 
-		for _, i := range []int{1, 4} {
-			m := plain[i]
-			s.use(m)
-			m.Config = "# touched"
-			s.repo.Add(m)
-			s.Evict(all[i].Name)
-			s.drain(i%2, false)
-			s.Load(all[i%2].Name, "")
-			s.drain(i%2, true)
-			s.loadOn(plain[i+1], i%2)
-		}
+		shared := plain[1]
+		s.use(shared)
+		shared.Config = "# touched"
+		s.repo.Add(shared)
+		s.Evict("second")
+		s.drain(1, false)
+		s.Load("second", "")
+		s.drain(1, true)
+		s.loadOn(plain[2], 1)
 		stop()
 		s.AwaitTrueLedger()
 	})

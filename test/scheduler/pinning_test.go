@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -129,12 +130,15 @@ func TestPlacementIsCheckedAfterAnEnsembleLoads(t *testing.T) {
 // Triton's load of an ensemble also loads its changed parts anew, with no regard for room or devices.
 func TestAnEnsembleWaitsForItsPartsUpdate(t *testing.T) {
 	onBothKindsOfServer(t, []int64{2, 8}, func(s *site, servers string) {
-		part := s.add("part", 5)
-		s.repo.Add(rig.Ensemble("whole", part))
+		part, slow := s.add("part", 5), s.repo.Add(rig.Model{Name: "slow", Size: GiB, LoadDelay: time.Second})
+		whole := s.repo.Add(rig.Ensemble("whole", part, slow))
 		s.start(servers)
 		s.use(part)
-		s.AwaitTrueLedger()
-		s.use(rig.Ensemble("whole", s.repo.Add(revised(part))))
+		wait := s.begin(whole, 0)
+		rig.Eventually(s.t, "the other part to load", func() bool { return len(s.loads(slow)) > 0 })
+		part.Config = "# touched"
+		s.repo.Add(part)
+		wait()
 		s.AwaitTrueLedger()
 	})
 }
