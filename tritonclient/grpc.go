@@ -64,13 +64,22 @@ func dial(addr string, o clientOptions) (*grpc.ClientConn, error) {
 	// Calls fail between attempts to connect, which gRPC would space up to two minutes apart.
 	retry := backoff.DefaultConfig
 	retry.BaseDelay, retry.MaxDelay = 50*time.Millisecond, time.Second
-	return grpc.NewClient(addr, append([]grpc.DialOption{
+	return grpc.NewClient(target(addr), append([]grpc.DialOption{
 		grpc.WithTransportCredentials(creds),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: connectTimeout}),
 		// Tensors outgrow gRPC's defaults, and a window that adapts costs a ping with each reply.
 		grpc.WithStaticStreamWindowSize(4 << 20), grpc.WithStaticConnWindowSize(16 << 20),
 		grpc.WithReadBufferSize(256 << 10), grpc.WithWriteBufferSize(256 << 10),
 	}, o.dialOptions...)...)
+}
+
+// target has HOST:PORT looked up at each dial. gRPC's own resolver would first wait for a
+// TXT record, which an offline network never sends, and keep a restarted server's old address for 30 s.
+func target(addr string) string {
+	if _, port, _ := net.SplitHostPort(addr); port != "" && strings.Trim(port, "0123456789") == "" {
+		return "passthrough:///" + addr
+	}
+	return addr
 }
 
 func (c *grpcClient) Close() error {

@@ -269,3 +269,25 @@ func TestConstructorsNameTheFix(t *testing.T) {
 		}
 	}
 }
+
+func TestGRPCLeavesAHostNameToTheDialer(t *testing.T) {
+	dialed := make(chan string, 1)
+	client, err := tritonclient.NewGRPC("localhost:8001", tritonclient.WithDialOptions(
+		grpc.WithContextDialer(func(_ context.Context, addr string) (net.Conn, error) {
+			select {
+			case dialed <- addr:
+			default:
+			}
+			return nil, errors.New("not dialed")
+		})))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	if _, err := client.IsServerLive(t.Context()); err == nil {
+		t.Fatal("a call succeeded without a connection")
+	}
+	if addr := <-dialed; addr != "localhost:8001" {
+		t.Errorf("the dialer got %q", addr)
+	}
+}
