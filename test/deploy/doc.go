@@ -1,0 +1,2 @@
+// Package deploy holds the Grafana dashboard and the alert rules to the metrics that Berth serves.
+package deploy
