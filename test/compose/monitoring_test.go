@@ -1,0 +1,52 @@
+//go:build compose && linux
+
+package compose
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/berth-gateway/berth/test/rig"
+)
+
+// monitor starts a service of the monitoring profile, if its image has been pulled.
+func monitor(t *testing.T, s stack, service, port string) *rig.Endpoint {
+	t.Helper()
+	if image := s.services(t)[service].Image; s.run(t, "docker", "images", "--quiet", image) == "" {
+		t.Skipf("the engine has no %s: run `docker compose pull prometheus grafana`", image)
+	}
+	s.up(t, service)
+	t.Cleanup(func() { s.compose(t, "rm", "--stop", "--force", service) })
+	return s.endpoint(t, service, port)
+}
+
+func prometheusScrapes(t *testing.T, s stack) {
+	prometheus := monitor(t, s, "prometheus", "9090")
+	query := func(expression string) *rig.Reply {
+		return prometheus.Get("/api/v1/query?query=" + url.QueryEscape(expression))
+	}
+	rig.Eventually(t, "Berth's series and Triton's", func() bool {
+		return strings.Contains(query(`berth_requests_total and on (model) nv_inference_count`).Body, `"model":"iris"`)
+	})
+	wantReply(t, prometheus.Get("/api/v1/rules"), http.StatusOK, "BerthDown")
+	s.compose(t, "exec", "-T", "prometheus", "promtool", "test", "rules", "/etc/prometheus/alerts_test.yml")
+
+	variables := strings.NewReplacer("$__rate_interval", "1m", "$model", ".*", "$device", ".*")
+	for _, match := range regexp.MustCompile(`"expr": (".*")`).FindAllStringSubmatch(readFile(t, "deploy/grafana/dashboard.json"), -1) {
+		var expression string
+		if err := json.Unmarshal([]byte(match[1]), &expression); err != nil {
+			t.Fatal(err)
+		}
+		wantReply(t, query(variables.Replace(expression)), http.StatusOK, `"success"`)
+	}
+}
+
+func grafanaHasTheDashboard(t *testing.T, s stack) {
+	grafana := monitor(t, s, "grafana", "3000")
+	rig.Eventually(t, "the dashboard", func() bool { return grafana.Get("/api/dashboards/uid/berth").Status == http.StatusOK })
+	wantReply(t, grafana.Get("/api/datasources/proxy/uid/prometheus/api/v1/query?query=up"), http.StatusOK, `"success"`)
+}
