@@ -1,16 +1,21 @@
 HTTP ?= 127.0.0.1:8000
 GRPC ?= 127.0.0.1:8001
 
-GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+DIST      ?= dist
+
+LINT_VERSION  := 2.12.2
+GOLANGCI_LINT := bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 PYTHON_TOOLS  := bin/tools/python
 # One mypy run a folder, since Triton has every model in a file named model.py.
 PYTHON_FOLDERS = $(sort $(dir $(shell find * -name '*.py' ! -path 'bin/*' ! -path 'test/*' ! -path '*/testdata/*')))
 
-.PHONY: build runtime run test lint clean
+.PHONY: build runtime run test test-compose test-dist dist lint clean
 
 # Build bin/berth.
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/berth ./cmd/berth
+	CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=$(VERSION)" -o bin/berth ./cmd/berth
 
 # Install the embedded Triton, unless there is a Triton already.
 runtime: build
@@ -23,20 +28,34 @@ run: runtime
 	@exec bin/berth serve --models examples/models --http $(HTTP) --grpc $(GRPC) --state state \
 		$$(nvidia-smi -L 2>/dev/null | grep -q '^GPU ' || echo --cpu-devices 2 --cpu-memory 1GiB)
 
-# Run every test. The rig installs Triton and NVIDIA's client on first use.
+# Run every test. The rig installs Triton and NVIDIA's client on first use; lint does the vetting.
 test:
-	go test -race -parallel 4 -timeout 20m ./...
+	go test -race -vet=off -parallel 4 -timeout 20m ./...
 
+# Build and run the docker-compose stack, on the engine that DOCKER_HOST names.
+test-compose:
+	go test -tags compose -count 1 -timeout 30m -v ./test/compose
+
+# Run Berth from a release archive, and from `go install` of the last commit.
+test-dist:
+	go test -tags dist -count 1 -timeout 20m -v ./test/dist
+
+# Build the release archives.
+dist:
+	@deploy/dist.sh "$(DIST)" "$(VERSION)" $(PLATFORMS)
+
+# With -race, Go's linters reuse what `make test` has compiled.
 lint: $(GOLANGCI_LINT) $(PYTHON_TOOLS)/finished
-	$(GOLANGCI_LINT) run ./...
-	go vet ./...
+	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run ./...
+	go vet -race -tags compose,dist ./...
 	$(PYTHON_TOOLS)/bin/ruff check
 	$(PYTHON_TOOLS)/bin/ruff format --check
 	@set -e; for folder in $(PYTHON_FOLDERS); do echo "mypy $$folder"; $(PYTHON_TOOLS)/bin/mypy --no-error-summary $$folder*.py; done
 
+# Building it takes minutes, so conda-forge's build comes first where there is a micromamba.
 $(GOLANGCI_LINT):
-	GOBIN="$(CURDIR)/bin/tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(@:bin/tools/golangci-lint-%=%)
-	mv bin/tools/golangci-lint $@
+	micromamba create -qy -p "$(CURDIR)/$(@D:/bin=)" --override-channels -c conda-forge golangci-lint=$(LINT_VERSION) 2>/dev/null || \
+		GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 $(PYTHON_TOOLS)/finished: .ci/requirements.txt
 	python3 -m venv --clear $(PYTHON_TOOLS)

@@ -1,0 +1,2 @@
+// Package dist tests Berth as users get it, from an archive or `go install`: `make test-dist`.
+package dist
