@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/berth-gateway/berth/tritonclient"
 )
 
@@ -18,7 +20,8 @@ type conn struct {
 }
 
 func dial(address Address) (*conn, error) {
-	client, err := tritonclient.NewGRPC(address.GRPC, tritonclient.WithTLS(address.TLS))
+	// Requests go straight to the server, so control must not follow HTTPS_PROXY either.
+	client, err := tritonclient.NewGRPC(address.GRPC, tritonclient.WithTLS(address.TLS), tritonclient.WithDialOptions(grpc.WithNoProxy()))
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", address.GRPC, err)
 	}
