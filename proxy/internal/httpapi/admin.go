@@ -13,6 +13,7 @@ import (
 func (s *server) adminRoutes(admin *gin.RouterGroup, version string) {
 	admin.GET("/version", answer(func(*gin.Context, string) (any, error) { return gin.H{"version": version}, nil }))
 	admin.GET("/events", handle(s.events))
+	openAPIRoutes(admin)
 
 	admin.GET("/models", answer(func(*gin.Context, string) (any, error) { return list("models", s.Scheduler.Models()), nil }))
 	admin.GET("/models/:name", answer(func(_ *gin.Context, name string) (any, error) { return s.Scheduler.Model(name) }))

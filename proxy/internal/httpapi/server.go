@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/berth-gateway/berth/proxy/internal/auth"
+	"github.com/berth-gateway/berth/proxy/internal/dashboard"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 )
@@ -33,6 +34,9 @@ func New(g *gateway.Gateway, version string, scrape http.Handler) *http.Server {
 
 	s.tritonRoutes(s.engine.Group("/v2"))
 	s.adminRoutes(s.engine.Group("/admin/v1", handle(s.control)), version)
+	for _, path := range []string{"/ui", "/ui/*file"} {
+		s.engine.Match([]string{http.MethodGet, http.MethodHead}, path, gin.WrapF(dashboard.Serve))
+	}
 	s.engine.GET("/metrics", s.open(func(c *gin.Context, caller auth.Caller) error {
 		if caller.Limited() {
 			return refusal.New(refusal.Forbidden, "key '%s' is limited to some models, and the metrics name all; use another, or set listen.metrics", caller.Name())

@@ -1,0 +1,146 @@
+//go:build linux
+
+package ops
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/berth-gateway/berth/test/rig"
+)
+
+func TestDashboardOfARealBerth(t *testing.T) {
+	t.Parallel()
+	browser := findBrowser(t)
+	first, second := rig.Model{Name: "first", Size: 6 * rig.GiB}, rig.Model{Name: "second", Size: 6 * rig.GiB}
+	const odd = `<b>&"é"#?%41`
+	repo := rig.NewRepository(t, first, second, rig.Model{Name: "huge"})
+	repo.Write(odd+"/config.pbtxt", `<img src=x>`)
+	berth := rig.StartBerth(t, rig.BerthOptions{
+		Repository: repo.Dir, GPUs: rig.NewGPUs(t, rig.GPU{Total: 16 * rig.GiB, Other: 6 * rig.GiB}), FastLoads: true, Key: "secret", Config: `
+auth: {keys: [{key: secret, role: admin}]}
+scheduler: {min_stay: 1ms}
+models: [{name: first, memory: 6GiB}, {name: second, memory: 6GiB}, {name: huge, memory: 1TiB}]`,
+	})
+	p := openPage(t, browser, berth.URL)
+
+	p.step("it asks for a key until it has the right one", func(_ *testing.T, p *page) {
+		p.awaitText("#key-why", "needs an admin key")
+		p.shoot("key")
+		p.press("wrong", kb.Enter)
+		p.awaitText("#key-why", "is not one of auth.keys")
+		p.press("secret", kb.Enter)
+		p.awaitText("#link", "Live")
+		p.do(chromedp.Reload())
+		p.awaitText("#models th", "first")
+	})
+	p.step("a load shows as its share of the bar", func(_ *testing.T, p *page) {
+		p.click(`#models [aria-label="Load first"]`)
+		p.awaitText(".event.load", "Loaded first")
+		p.await(`[".cut.model.ready", ".cut.other"].every(cut => Math.abs($(cut)?.offsetWidth / $(".bar").offsetWidth - 6 / 16) < 0.01)`)
+	})
+	p.step("an eviction opens its explanation", func(_ *testing.T, p *page) {
+		berth.MustInfer(second)
+		p.awaitText(".event.load", "Loaded second")
+		p.click(".event.eviction button")
+		p.awaitText("#detail .plan", "evict first from gpu0")
+		p.shoot("event")
+		p.press(kb.Escape)
+	})
+	p.step("rate and latency", func(_ *testing.T, p *page) {
+		p.await(`$$("#models tr").some(row => row.cells[0].innerText === "second" && [4, 5, 6].every(i => /\d/.test(row.cells[i].innerText)))`)
+	})
+	p.step("pin and evict, by keyboard alone", func(t *testing.T, p *page) {
+		p.press("/", "second")
+		p.await(`$$("#models tr").length === 1`)
+		p.press(kb.ArrowDown, kb.Tab, kb.Tab, kb.Enter)
+		p.await(`document.activeElement.ariaLabel === "Unpin second" && document.activeElement.ariaDisabled === "false"`)
+		if !berth.Model("second").Pinned {
+			t.Error("it is not pinned")
+		}
+		p.press(kb.Enter)
+		p.await(`document.activeElement.ariaLabel === "Pin second" && document.activeElement.ariaDisabled === "false"`)
+		p.press(kb.Tab, kb.Enter)
+		p.awaitText(".toast", "Evicted second")
+		if m := berth.Model("second"); m.Pinned || len(m.Replicas) > 0 {
+			t.Errorf("it is still there: %+v", m)
+		}
+		p.press("/", kb.Backspace)
+	})
+	p.step("a refusal shows its plan", func(_ *testing.T, p *page) {
+		p.click(`#models [aria-label="Load huge"]`)
+		p.awaitText("#detail-title", "Cannot load huge")
+		p.awaitText("#detail .plan td", "gpu0")
+		p.press(kb.Escape)
+	})
+	p.step("an odd name reaches its model", func(_ *testing.T, p *page) {
+		p.click(`#models [title^="<b>"]`)
+		p.awaitText("#detail-title", odd)
+		p.awaitText("#detail pre", odd+"/config.pbtxt")
+		p.press(kb.Escape)
+	})
+	p.step("it outlasts a restart", func(_ *testing.T, p *page) {
+		berth.Stop()
+		p.awaitText("#link", "Offline")
+		berth.Restart()
+		p.awaitText("#link", "Live")
+		p.await(`$(".event.server_up") && !$(".event.eviction")`)
+	})
+	p.step("only its own files are served", func(t *testing.T, _ *page) {
+		for _, path := range []string{"/ui/none.js", "/ui/../dashboard.go", "/ui/%2e%2e/dashboard.go", "/ui/."} {
+			if reply := berth.Get(path); reply.Status != http.StatusNotFound {
+				t.Errorf("%s gives %v", path, reply)
+			}
+		}
+	})
+}
+
+// TestDashboardForTheDocs takes docs/dashboard.png: real Tritons, on stand-in GPUs with stand-in models.
+func TestDashboardForTheDocs(t *testing.T) {
+	if *screenshots == "" {
+		t.Skip("it runs only with -screenshots")
+	}
+	browser, repo := findBrowser(t), rig.NewRepository(t)
+	add := func(name string, gib float64, ms time.Duration) rig.Model {
+		return repo.Add(rig.Model{Name: name, Size: int64(gib * rig.GiB), InferDelay: ms * time.Millisecond})
+	}
+	busy := []rig.Model{
+		add("bge-reranker", 4.4, 14), add("clip-vit-l14", 3.4, 18), add("detector", 2.6, 7), add("embed-e5-large", 2.9, 3),
+		add("whisper-large", 6.2, 140), add("translate-de-en", 3.1, 55),
+	}
+	leaky := repo.Add(rig.Model{Name: "ocr-legacy", Size: 3 * rig.GiB, Leak: 2 * rig.GiB})
+	rare := []rig.Model{add("sdxl-turbo", 9.8, 300), add("summarizer", 7.6, 200), add("segment-anything", 5.1, 90)}
+	berth := rig.StartBerth(t, rig.BerthOptions{
+		Repository: repo.Dir, FastLoads: true, GPUs: rig.NewGPUs(t, rig.GPU{Total: 24 * rig.GiB}, rig.GPU{Total: 24 * rig.GiB, Other: 4 * rig.GiB}),
+		Config: `models: [{name: embed-e5-large, pinned: true}]`,
+	})
+	berth.MustInfer(leaky)
+	berth.Evict(leaky.Name)
+	traffic := func(rounds int) {
+		for round := range rounds {
+			for i, m := range busy {
+				if round%(1+i*i/2) == 0 {
+					berth.MustInfer(m)
+				}
+			}
+		}
+	}
+	for _, m := range rare {
+		traffic(100)
+		berth.MustInfer(m)
+	}
+	traffic(200)
+	p := openPage(t, browser, berth.URL)
+	p.do(chromedp.EmulateViewport(1440, 880, chromedp.EmulateScale(1.5)))
+	p.awaitText(".event", "segment-anything")
+	p.shoot("dashboard")
+	p.prefer("dark")
+	p.shoot("dashboard-dark")
+	p.click(`#models [title="sdxl-turbo"]`)
+	p.awaitText("#detail h3", "Recent events")
+	p.shoot("model")
+}
