@@ -164,7 +164,6 @@ func TestDashboardOfACrowd(t *testing.T) {
 			p.shoot("crowd-markup")
 			p.press(kb.Escape)
 		}
-		p.await(`(() => { try { document.body.innerHTML = "<b>" } catch { return true } })()`)
 	})
 	p.step("no name widens the page, on a phone either", func(_ *testing.T, p *page) {
 		p.click("#columns th:nth-child(1) button")

@@ -4,6 +4,7 @@ package ops
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -90,7 +91,11 @@ models: [{name: first, memory: 6GiB}, {name: second, memory: 6GiB}, {name: huge,
 		p.awaitText("#link", "Live")
 		p.await(`$(".event.server_up") && !$(".event.eviction")`)
 	})
-	p.step("only its own files are served", func(t *testing.T, _ *page) {
+	p.step("only its own files are served, under a strict policy", func(t *testing.T, _ *page) {
+		policy := berth.Get("/ui").Header.Get("Content-Security-Policy")
+		if !strings.Contains(policy, "default-src 'none'") || !strings.Contains(policy, "require-trusted-types-for") || strings.Contains(policy, "unsafe") {
+			t.Errorf("the policy is %q", policy)
+		}
 		for _, path := range []string{"/ui/none.js", "/ui/../dashboard.go", "/ui/%2e%2e/dashboard.go", "/ui/."} {
 			if reply := berth.Get(path); reply.Status != http.StatusNotFound {
 				t.Errorf("%s gives %v", path, reply)
