@@ -7,5 +7,10 @@ linters:
   exclusions:
     generated: strict
     presets: [std-error-handling]
+    rules:
+      # These helpers fail the test themselves, and return a reply or a refusal for a closer look.
+      - {linters: [errcheck], path: _test\.go, source: '(^\s*|{ )(fails|\w+\.(refused|wantRefusal|Get|Post))\('}
+issues:
+  max-same-issues: 0
 formatters:
   enable: [gofmt]

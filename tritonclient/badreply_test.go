@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -76,13 +77,13 @@ func TestLyingGRPCReplies(t *testing.T) {
 func TestEveryTruncationIsAnError(t *testing.T) {
 	tensors := convert(samples(rand.New(rand.NewPCG(1, 0))), func(s sample) *Tensor { return s.tensor })
 	js, tail := httpReply(tensors)
-	body, wire := append(js, tail...), must(proto.Marshal(grpcReply(tensors)))
-	for n := range len(body) {
+	body, wire := slices.Concat(js, tail), must(proto.Marshal(grpcReply(tensors)))
+	for n := range body {
 		if _, err := readHTTP(binaryHeader(len(js)), body[:n], -1, nil); err == nil {
 			t.Fatalf("HTTP: took %d bytes of %d", n, len(body))
 		}
 	}
-	for n := range len(wire) {
+	for n := range wire {
 		// Cut before its outputs, a message is a whole one that has none.
 		if result, err := readGRPC(wire[:n], 64, nil); err == nil && len(result.Outputs) > 0 {
 			t.Fatalf("gRPC: took %d bytes of %d", n, len(wire))

@@ -41,7 +41,7 @@ func codecCases(tb testing.TB, shape []int64) []codecCase {
 	}
 
 	js, tail := httpReply(request().Inputs)
-	body, header := append(js, tail...), binaryHeader(len(js))
+	body, header := slices.Concat(js, tail), binaryHeader(len(js))
 	receiveHTTP := func(buf []byte) {
 		resp := &http.Response{Header: header, ContentLength: int64(len(body)), Body: io.NopCloser(bytes.NewReader(body))}
 		read(readResult(resp, &Request{ReplyBuffer: buf}, len(body)))

@@ -121,7 +121,7 @@ func TestRandomTensorsRoundTrip(t *testing.T) {
 			return make([]byte, 8+[]int{0, 3, 300, 30000}[r.IntN(4)])[1+r.IntN(8):]
 		}
 		js, tail := httpReply(tensors)
-		body := append(js, tail...)
+		body := slices.Concat(js, tail)
 		for transport, result := range map[string]*Result{
 			"HTTP":         must(readHTTP(binaryHeader(len(js)), body, int64(len(body)), buffer())),
 			"chunked HTTP": must(readHTTP(binaryHeader(len(js)), body, -1, buffer())),

@@ -184,7 +184,7 @@ func httpError(resp *http.Response) *Error {
 
 // get decodes the JSON at path into out.
 func (c *httpClient) get(ctx context.Context, o *callOptions, path string, out any) error {
-	return c.do(ctx, o, exchange{method: http.MethodGet, path: path}, c.into(out))
+	return c.do(ctx, o, exchange{method: http.MethodGet, path: path}, c.into(out)) //nolint:bodyclose // do closes it
 }
 
 // post sends in as JSON and decodes the answer into out. Either may be nil.
@@ -197,7 +197,7 @@ func (c *httpClient) post(ctx context.Context, o *callOptions, path string, in, 
 		}
 		x.body = net.Buffers{data}
 	}
-	return c.do(ctx, o, x, c.into(out))
+	return c.do(ctx, o, x, c.into(out)) //nolint:bodyclose // do closes it
 }
 
 func (c *httpClient) into(out any) func(*http.Response) error {
