@@ -156,11 +156,12 @@ func (l *loader) checkAliases(aliases []Alias) {
 	}
 	for i, a := range aliases {
 		at := item("aliases", i)
-		if (a.Model == "") == (len(a.Split) == 0) {
+		switch {
+		case (a.Model == "") == (len(a.Split) == 0):
 			l.fail(at, "needs either model or split, and not both")
-		} else if a.Model != "" {
+		case a.Model != "":
 			target(at+".model", a.Model)
-		} else if !slices.ContainsFunc(a.Split, func(t Target) bool { return t.Weight > 0 }) {
+		case !slices.ContainsFunc(a.Split, func(t Target) bool { return t.Weight > 0 }):
 			l.fail(at+".split", "needs a weight above zero, such as {model: M, weight: 90}")
 		}
 		for j, t := range a.Split {

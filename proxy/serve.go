@@ -15,6 +15,7 @@ import (
 
 	"github.com/berth-gateway/berth/proxy/internal/grpcapi"
 	"github.com/berth-gateway/berth/proxy/internal/httpapi"
+	"github.com/berth-gateway/berth/proxy/internal/lean"
 )
 
 // Serve answers on two plain TCP listeners, to which it adds TLS if that is
@@ -28,7 +29,7 @@ func (p *Proxy) Serve(ctx context.Context, httpListener, grpcListener net.Listen
 	g, listen := p.gateway, p.options.Config.Listen
 	scrape, stopMonitor := p.monitor(ctx)
 	defer stopMonitor()
-	web := map[*http.Server]net.Listener{httpapi.New(g, p.options.Version, scrape): httpListener}
+	web := map[*lean.Server]net.Listener{httpapi.New(g, p.options.Version, scrape): httpListener}
 	if listen.Metrics != "" {
 		l, err := new(net.ListenConfig).Listen(ctx, "tcp", listen.Metrics)
 		if err != nil {
@@ -45,7 +46,7 @@ func (p *Proxy) Serve(ctx context.Context, httpListener, grpcListener net.Listen
 		if listen.TLS != nil {
 			l = tls.NewListener(l, listen.TLS)
 		}
-		servers.Go(func() error { return unless(server.Serve(httpapi.KeepSpelling(l)), http.ErrServerClosed) })
+		servers.Go(func() error { return unless(server.Serve(l), http.ErrServerClosed) })
 	}
 	rpc := grpcapi.New(g, listen.TLS)
 	servers.Go(func() error { return unless(rpc.Serve(grpcListener), grpc.ErrServerStopped) })
@@ -55,7 +56,7 @@ func (p *Proxy) Serve(ctx context.Context, httpListener, grpcListener net.Listen
 	return servers.Wait()
 }
 
-func (p *Proxy) drain(web map[*http.Server]net.Listener, rpc *grpc.Server) {
+func (p *Proxy) drain(web map[*lean.Server]net.Listener, rpc *grpc.Server) {
 	p.gateway.Stop()
 	patience := p.options.Config.Timeouts.Drain
 	ctx, cancel := context.WithTimeout(context.Background(), patience)

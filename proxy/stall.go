@@ -25,12 +25,15 @@ func (l stallListener) Accept() (net.Conn, error) {
 type stallConn struct {
 	net.Conn
 	patience time.Duration
+	deadline time.Time
 }
 
 func (c *stallConn) Write(p []byte) (written int, err error) {
 	for {
-		if err := c.Conn.SetWriteDeadline(time.Now().Add(c.patience)); err != nil {
-			return written, err
+		// Moving a deadline has a cost, so it is set a little far and moved seldom.
+		if time.Until(c.deadline) < c.patience {
+			c.deadline = time.Now().Add(c.patience + c.patience/16)
+			_ = c.Conn.SetWriteDeadline(c.deadline) // the write fails too
 		}
 		n, err := c.Conn.Write(p[written:])
 		if written += n; n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
