@@ -5,6 +5,8 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/berth-gateway/berth/proxy/internal/rawsock"
 )
 
 // stallListener cuts off a client that takes nothing of a reply for too long. A
@@ -19,7 +21,7 @@ func (l stallListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &stallConn{Conn: conn, patience: l.patience}, nil
+	return &stallConn{Conn: rawsock.Wrap(conn), patience: l.patience}, nil
 }
 
 type stallConn struct {
@@ -47,7 +49,7 @@ func (c *stallConn) SetWriteDeadline(time.Time) error { return nil }
 
 // CloseWrite lets net/http end a reply without resetting the connection.
 func (c *stallConn) CloseWrite() error {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+	if tcp, ok := c.Conn.(interface{ CloseWrite() error }); ok {
 		return tcp.CloseWrite()
 	}
 	return nil

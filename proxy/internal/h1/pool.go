@@ -15,12 +15,15 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/berth-gateway/berth/proxy/internal/rawsock"
 )
 
 const (
 	dialTimeout = 5 * time.Second
 	maxIdle     = 512
 	readBuffer  = 16 << 10
+	smallBody   = 16 << 10 // up to this, copying a body behind its head is cheaper than a second write
 
 	// A connection that has rested longer than this is checked before it is used.
 	// One that has not was alive a moment ago, and a check costs a system call.
@@ -66,8 +69,6 @@ type conn struct {
 	abort    func() // closes the socket; kept so that a request allocates no closure
 	rested   time.Time
 	head     []byte
-	parts    [2][]byte
-	vector   net.Buffers
 	response Response
 }
 
@@ -108,6 +109,7 @@ func (p *Pool) dial(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	socket = rawsock.Wrap(socket)
 	c := &conn{Conn: socket, socket: socket, pool: p, abort: func() { socket.Close() }}
 	if p.tls != nil {
 		if c.Conn, err = p.handshake(ctx, socket); err != nil {

@@ -72,14 +72,16 @@ func (c *conn) write(req *Request) error {
 	}
 	c.head = appendHead(c.head[:0], req, c.pool.addr, body.Len())
 	data, inMemory := body.Bytes()
-
-	// One system call carries the head and the body.
-	c.parts = [2][]byte{c.head, data}
-	c.vector = c.parts[:]
-	_, err := c.vector.WriteTo(c.Conn)
-	c.parts = [2][]byte{}
-	if err == nil && !inMemory {
+	if inMemory && len(data) <= smallBody {
+		c.head, data = append(c.head, data...), nil
+	}
+	_, err := c.Write(c.head)
+	switch {
+	case err != nil:
+	case !inMemory:
 		_, err = body.WriteTo(c.Conn)
+	case data != nil:
+		_, err = c.Write(data)
 	}
 	return err
 }
