@@ -11,7 +11,7 @@ PYTHON_TOOLS  := bin/tools/python
 # One mypy run a folder, since Triton has every model in a file named model.py.
 PYTHON_FOLDERS = $(sort $(dir $(shell find * -name '*.py' ! -path 'bin/*' ! -path 'test/*' ! -path '*/testdata/*')))
 
-.PHONY: build runtime run test test-compose test-dist dist lint clean
+.PHONY: build runtime run test bench test-compose test-dist dist lint clean
 
 # Build bin/berth.
 build:
@@ -45,6 +45,19 @@ dist:
 	@deploy/dist.sh "$(DIST)" "$(VERSION)" $(PLATFORMS)
 
 # With -race, Go's linters reuse what `make test` has compiled.
+
+# Measure the proxy against nginx and HAProxy, and on the real Triton. BENCH=CPU/HTTP picks some.
+bench: runtime bin/tools/peers/finished
+	PATH="$$PATH:/usr/sbin:$(CURDIR)/bin/tools/peers/usr/sbin" LD_LIBRARY_PATH="$$(echo $(CURDIR)/bin/tools/peers/usr/lib/*-gnu)" \
+		go test ./test/bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 20m -berth "$(CURDIR)/bin/berth"
+
+# Unpack whichever of Debian's packages are missing. Installing them would start their services.
+bin/tools/peers/finished:
+	mkdir -p $(@D)
+	cd $(@D) && for package in $$(apt-get -s install --no-install-recommends nginx haproxy | awk '/^Inst/ {print $$2}'); do \
+		apt-get download -qq $$package && dpkg -x $${package}_*.deb . || exit; done
+	touch $@
+
 lint: $(GOLANGCI_LINT) $(PYTHON_TOOLS)/finished
 	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run ./...
 	go vet -race -tags compose,dist ./...
