@@ -44,8 +44,6 @@ test-dist:
 dist:
 	@deploy/dist.sh "$(DIST)" "$(VERSION)" $(PLATFORMS)
 
-# With -race, Go's linters reuse what `make test` has compiled.
-
 # Measure the proxy against nginx and HAProxy, and on the real Triton. BENCH=CPU/HTTP picks some.
 bench: runtime bin/tools/peers/finished
 	PATH="$$PATH:/usr/sbin:$(CURDIR)/bin/tools/peers/usr/sbin" LD_LIBRARY_PATH="$$(echo $(CURDIR)/bin/tools/peers/usr/lib/*-gnu)" \
@@ -58,6 +56,7 @@ bin/tools/peers/finished:
 		apt-get download -qq $$package && dpkg -x $${package}_*.deb . || exit; done
 	touch $@
 
+# With -race, Go's linters reuse what `make test` has compiled.
 lint: $(GOLANGCI_LINT) $(PYTHON_TOOLS)/finished
 	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run ./...
 	go vet -race -tags compose,dist ./...

@@ -202,7 +202,7 @@ func TestShutdownCutsOffWhatOutlastsTheDrain(t *testing.T) {
 	<-arrived
 	<-arrived
 	f.stop()
-	if <-failures == nil || <-failures == nil {
+	if first, second := <-failures, <-failures; first == nil || second == nil {
 		t.Error("a request that was cut off seemed to succeed")
 	}
 }
