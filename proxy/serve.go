@@ -29,7 +29,7 @@ func (p *Proxy) Serve(ctx context.Context, httpListener, grpcListener net.Listen
 	g, listen := p.gateway, p.options.Config.Listen
 	scrape, stopMonitor := p.monitor(ctx)
 	defer stopMonitor()
-	web := map[*lean.Server]net.Listener{httpapi.New(g, p.options.Version, scrape): httpListener}
+	web := map[*lean.Server]net.Listener{lean.New(httpapi.New(g, p.options.Version, scrape)): httpListener}
 	if listen.Metrics != "" {
 		l, err := new(net.ListenConfig).Listen(ctx, "tcp", listen.Metrics)
 		if err != nil {
@@ -37,7 +37,7 @@ func (p *Proxy) Serve(ctx context.Context, httpListener, grpcListener net.Listen
 		}
 		mux := http.NewServeMux()
 		mux.Handle("GET /metrics", scrape)
-		web[httpapi.NewPlain(g, mux)] = l
+		web[lean.New(httpapi.NewPlain(g, mux))] = l
 	}
 
 	servers, ctx := errgroup.WithContext(ctx)

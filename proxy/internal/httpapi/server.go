@@ -12,7 +12,6 @@ import (
 	"github.com/berth-gateway/berth/proxy/internal/auth"
 	"github.com/berth-gateway/berth/proxy/internal/dashboard"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
-	"github.com/berth-gateway/berth/proxy/internal/lean"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 )
 
@@ -23,7 +22,7 @@ type server struct {
 
 // New returns a server for every route, with scrape as /metrics. It sets no
 // write timeout, since a reply may take any time: the listener bounds stalls.
-func New(g *gateway.Gateway, version string, scrape http.Handler) *lean.Server {
+func New(g *gateway.Gateway, version string, scrape http.Handler) *http.Server {
 	gin.SetMode(gin.ReleaseMode)
 	s := &server{Gateway: g, engine: gin.New()}
 	s.engine.RedirectTrailingSlash, s.engine.HandleMethodNotAllowed = false, true
@@ -49,15 +48,15 @@ func New(g *gateway.Gateway, version string, scrape http.Handler) *lean.Server {
 }
 
 // NewPlain returns a server for any handler, with Berth's limits.
-func NewPlain(g *gateway.Gateway, handler http.Handler) *lean.Server {
+func NewPlain(g *gateway.Gateway, handler http.Handler) *http.Server {
 	errorLog, _ := zap.NewStdLogAt(g.Log, zap.WarnLevel) // fails only for an unknown level
-	return lean.New(&http.Server{
+	return &http.Server{
 		Handler:           handler,
 		MaxHeaderBytes:    int(g.Limits.Header),
 		ReadHeaderTimeout: g.Limits.HeaderTimeout,
 		IdleTimeout:       g.Limits.IdleTimeout,
 		ErrorLog:          errorLog,
-	})
+	}
 }
 
 var errNoRoute = refusal.New(refusal.NotFound, "Not Found")

@@ -1,5 +1,6 @@
 """Does what the request says: "VERB ARGUMENT"."""
 
+import json
 import os
 import time
 from pathlib import Path
@@ -14,7 +15,7 @@ def act(request, verb, argument):
     if verb == "sleep":
         time.sleep(float(argument))
     if verb == "parameters":
-        return request.parameters()
+        return json.dumps(json.loads(request.parameters()), sort_keys=True)
     if verb == "linger":
         Path(argument).touch()
         time.sleep(1)
