@@ -71,7 +71,7 @@ models: [{name: first, memory: 8GiB}, {name: second, memory: 8GiB}]`})
 	berth.Load("small", `{"pinned": true, "device": "`+gpus.UUID(1)+`"}`)
 	berth.MustInfer(small)
 	failed := berth.Post("/v2/models/broken/infer", rig.Request{Model: broken}.JSON())
-	berth.Post("/v2/models/made-up/infer", "{}")
+	_ = berth.Post("/v2/models/made-up/infer", "{}") // it should be counted under no name
 	var s scrape
 	rig.Eventually(t, "the failure to be counted", func() bool {
 		s = scrapeOf(t, &berth.Endpoint)
