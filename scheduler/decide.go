@@ -165,12 +165,14 @@ func (s *Scheduler) informed(in *intent, plan *api.Plan, now time.Time) bool {
 			return false
 		}
 		switch l := srv.link; {
-		case plan.Outcome != api.NoRoom || l == nil:
-		case l.restless(now):
+		case plan.Outcome != api.NoRoom && plan.Outcome != api.NoDevice || l == nil:
+		case plan.Outcome == api.NoRoom && l.restless(now):
 			return false // memory that is on its way back looks like another process's
-		case !srv.Managed && l.listedAt.Before(asked.Add(-lookAgain)):
-			l.relist.send() // others may have emptied it
-			return false
+		case srv.OwnRepository && l.listedAt.Before(asked):
+			if now.Sub(l.listedAt) >= lookAgain {
+				l.relist.send()
+			}
+			return false // others may have emptied it, or given it the model
 		}
 	}
 	return true

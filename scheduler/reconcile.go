@@ -98,7 +98,8 @@ func (s *Scheduler) reconcile(l *link) error {
 		case r != nil:
 			s.reconcileReplica(r, state)
 		case state == tritonclient.StateReady:
-			found = append(found, m)
+			// Until it is adopted, plans must wait for it as for another's load.
+			found, foreign[name] = append(found, m), transition{tritonclient.StateLoading, begun}
 		case state == tritonclient.StateLoading || state == tritonclient.StateUnloading:
 			if foreign[name] = l.foreign[name]; foreign[name].state != state {
 				foreign[name] = transition{state, begun}
@@ -107,6 +108,9 @@ func (s *Scheduler) reconcile(l *link) error {
 	}
 	l.foreign = foreign
 	s.adopt(l, found)
+	for _, m := range found {
+		delete(l.foreign, m.name)
+	}
 	l.listedAt = begun
 	return nil
 }

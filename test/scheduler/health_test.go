@@ -118,7 +118,7 @@ func TestLoadsThatWouldHangAreRefused(t *testing.T) {
 	} else {
 		rig.Mentions(t, reply.Body, "space")
 	}
-	s.RefusesPost("/admin/v1/models/good%2F/load", "", http.StatusNotFound, "Request for unknown model")
+	s.RefusesPost("/admin/v1/models/good%2F/load", "", http.StatusBadRequest, "is a path")
 	s.Refuses(dies, http.StatusServiceUnavailable, "timeouts.load")
 	s.use(good)
 	s.loaded(good, 1)
