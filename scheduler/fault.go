@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-gateway/berth/internal/api"
 	"github.com/berth-gateway/berth/internal/route"
+	"github.com/berth-gateway/berth/tritonclient"
 )
 
 // routeOwner hears from the requests on one replica. Replies are trusted over probes:
@@ -49,6 +50,8 @@ func (s *Scheduler) checkLoaded(ctx context.Context, r *replica) {
 	})
 	if err == nil && !ready && !r.gone && !r.changing && !r.claimed {
 		s.vanish(r)
+		// It may still be unloading, until the index shows otherwise.
+		r.link.foreign[r.model.name] = transition{tritonclient.StateUnloading, time.Now()}
 		r.link.relist.send()
 	}
 }

@@ -92,8 +92,9 @@ func (s *Scheduler) loadNow(l *load, t *turn) error {
 	}
 	begun := time.Now()
 	if l.fresh {
-		r.since = begun
-	} else if r.revision != revision {
+		r.since, r.calmAt = begun, begun
+	}
+	if l.fresh || r.revision != revision {
 		r.oldPIDs = r.workers()
 	}
 	event := r.event(api.EventLoading, l.plan.Summary, l.plan)

@@ -94,6 +94,9 @@ func (s *Scheduler) measure(r *replica, t *turn) {
 	var largest *share
 	for _, sh := range r.shares {
 		d := sh.device
+		if t.before[d.ordinal].Workers[m.name] > 0 {
+			continue // an earlier copy's memory would be taken off this one's
+		}
 		g := t.gained(d, r)
 		if !g.known || g.total() < -noise || g.total() < mib && !d.usage.Itemized {
 			continue // not to be told from a disturbance

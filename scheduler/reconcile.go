@@ -96,7 +96,9 @@ func (s *Scheduler) reconcile(l *link) error {
 		case changed || r != nil && r.dead:
 			foreign[name] = l.foreign[name]
 		case r != nil:
-			s.reconcileReplica(r, state)
+			if s.reconcileReplica(r, state); r.gone && state == tritonclient.StateUnloading {
+				foreign[name] = transition{state, begun}
+			}
 		case state == tritonclient.StateReady:
 			// Until it is adopted, plans must wait for it as for another's load.
 			found, foreign[name] = append(found, m), transition{tritonclient.StateLoading, begun}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/berth-gateway/berth/internal/api"
 	"github.com/berth-gateway/berth/internal/replay"
@@ -77,7 +78,8 @@ func TestARestartAdoptsWhatAnAttachedServerHolds(t *testing.T) {
 
 func TestBerthFollowsWhatOthersDoToAnAttachedServer(t *testing.T) {
 	s := newSite(t, 8)
-	model, foreign := s.add("model", 2), s.add("foreign", 2)
+	// There is no room for a second copy beside one that is leaving.
+	model, foreign := s.repo.Add(rig.Model{Name: "model", Size: 4 * GiB, UnloadDelay: time.Second}), s.add("foreign", 2)
 	triton, attached := s.triton()
 	s.start(attached)
 	s.Load(model.Name, "")
