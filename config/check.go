@@ -12,6 +12,7 @@ import (
 // check fills in what follows from other settings, and holds them against each other.
 func (l *loader) check(c *Config) {
 	l.checkListen(&c.Listen)
+	l.checkCluster(c)
 	l.checkFolders(c)
 	l.positive("timeouts", c.Timeouts)
 	l.checkTriton(c.Triton)
@@ -63,7 +64,7 @@ func (l *loader) checkFolders(c *Config) {
 	if c.State == "" {
 		l.fail("state", "is empty; name a folder, such as ./state")
 	}
-	if len(c.Repository) == 0 && len(c.Servers) == 0 {
+	if len(c.Repository) == 0 && needsRepository(c) {
 		c.Repository = []string{"./models"}
 	}
 	seen := map[string]bool{}

@@ -31,6 +31,9 @@ type Config struct {
 	AllowOverrides bool // clients' loads may carry a config and files
 	Aliases        []Alias
 	Limits         Limits
+
+	Cluster Cluster
+	Etcd    Etcd
 }
 
 // Listen holds the addresses that clients connect to.

@@ -172,7 +172,7 @@ func homeOf(name string) string {
 }
 
 // isSecret marks the section where a slip of the hand can put a bearer key in any place.
-func isSecret(key string) bool { return strings.HasPrefix(key, "auth") }
+func isSecret(key string) bool { return strings.HasPrefix(key, "auth") || key == "etcd.password" }
 
 func hideSecret(key string, err error) string {
 	if isSecret(key) {

@@ -20,7 +20,7 @@ type Key struct {
 	Name    string
 	Key     string
 	KeyFile string   `as:"path"`
-	Role    string   // RoleAdmin or RoleInfer
+	Role    string   // RoleAdmin, RoleInfer or RoleAgent
 	Models  []string `as:"names"` // what an infer key may call; empty is all
 	Rate    float64  // requests a second; 0 is unlimited
 	Burst   int      // after Load, at least 1 if there is a Rate
@@ -110,7 +110,7 @@ func (l *loader) checkKeys(keys []Key) {
 			l.fail(at, "has the same key as %s; give each its own", first)
 		}
 		secrets[k.Key] = at
-		l.oneOf(at+".role", &k.Role, RoleAdmin, RoleInfer)
+		l.oneOf(at+".role", &k.Role, RoleAdmin, RoleInfer, RoleAgent)
 		switch {
 		case k.Role == RoleAdmin && len(k.Models) > 0:
 			l.fail(at+".models", "an admin key can load and call any model; remove models, or set role: infer")

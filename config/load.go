@@ -26,6 +26,9 @@ var flagOf = map[string]string{
 	"triton.path": "triton",
 	"cpu.devices": "cpu-devices",
 	"cpu.memory":  "cpu-memory",
+
+	"cluster.listen":    "listen",
+	"cluster.advertise": "advertise",
 }
 
 // Flags adds the flags that Load reads.
@@ -35,7 +38,7 @@ func Flags(flags *pflag.FlagSet) {
 	flags.StringArray("models", nil, "serve the model repository in `DIR`; may repeat (default ./models)")
 	flags.String("http", defaults.Listen.HTTP, "listen for HTTP on `ADDR`")
 	flags.String("grpc", defaults.Listen.GRPC, "listen for gRPC on `ADDR`")
-	flags.String("state", defaults.State, "keep state and Triton's logs in `DIR`")
+	flags.String("state", defaults.State, "keep state and Triton's logs in `DIR`, or state in etcd://HOST:PORT,...")
 	flags.String("triton", "", "start the tritonserver at `PATH`")
 	flags.String("cpu-devices", "", "cut host RAM into `N` devices, each with its own Triton")
 	flags.String("cpu-memory", "", "give each CPU device `SIZE`, such as 4GiB")

@@ -76,6 +76,7 @@ func sampleConfig(path string) Config {
 	c.Listen = Listen{HTTP: "0.0.0.0:9000", GRPC: "127.0.0.1:9001"}
 	c.Repository = []string{filepath.Join(filepath.Dir(path), "models"), "s3://bucket/models"}
 	c.State = "etcd://a:2379,b:2379"
+	c.Etcd = Etcd{Endpoints: []string{"a:2379", "b:2379"}, Prefix: "/berth/"}
 	c.Timeouts.Load = 5 * time.Minute
 	c.Servers = []Server{
 		{Name: "a", HTTP: "triton:8000", GRPC: "triton:8001", Devices: []string{LocalDevices}},
@@ -167,6 +168,7 @@ func TestFlagsBeatTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 	want.File = os.Getenv("BERTH_CONFIG")
 	want.Listen = Listen{HTTP: "127.0.0.1:3000", GRPC: "127.0.0.1:2001", Metrics: "127.0.0.1:1002"}
 	want.Repository, want.State = []string{"x,y", "1.10"}, "etcd://h:1,h:2"
+	want.Etcd = Etcd{Endpoints: []string{"h:1", "h:2"}, Prefix: "/berth/"}
 	want.Triton.Args = []string{"--cache-config=local,size=1", "--log-verbose=1"}
 	want.Models = []Model{{Name: "007", Pinned: true}}
 	want.CPU = CPU{Devices: 1, Memory: 1 << 30}

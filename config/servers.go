@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/berth-gateway/berth/internal/certs"
 )
 
 func (l *loader) checkServers(servers []Server, listen Listen) {
@@ -33,7 +31,8 @@ func (l *loader) checkServers(servers []Server, listen Listen) {
 			s.TLSFiles = new(ServerTLS)
 		}
 		if s.TLSFiles != nil {
-			l.serverTLS(at+".tls", s)
+			host, _, _ := net.SplitHostPort(s.HTTP)
+			s.TLS = l.clientTLS(at+".tls", *s.TLSFiles, host)
 		}
 	}
 }
@@ -69,18 +68,5 @@ func (l *loader) checkDevices(at string, s *Server) {
 		case slices.Index(s.Devices, id) < i:
 			l.fail(key, "%q is named twice; remove one", id)
 		}
-	}
-}
-
-func (l *loader) serverTLS(at string, s *Server) {
-	files := s.TLSFiles
-	if (files.Cert == "") != (files.Key == "") {
-		l.fail(at, "a client certificate needs both cert and key")
-		return
-	}
-	host, _, _ := net.SplitHostPort(s.HTTP)
-	var err error
-	if s.TLS, err = certs.Client(files.CA, files.Cert, files.Key, cmp.Or(files.ServerName, host)); err != nil {
-		l.fail(at, "%v", err)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/berth-gateway/berth/config"
 	"github.com/berth-gateway/berth/internal/route"
 	"github.com/berth-gateway/berth/internal/store"
+	"github.com/berth-gateway/berth/proxy/internal/alias"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
 	"github.com/berth-gateway/berth/proxy/internal/observe"
 )
@@ -56,6 +57,12 @@ func New(ctx context.Context, o Options) (*Proxy, error) {
 func (p *Proxy) Configure(ctx context.Context, c config.Config) error {
 	p.gateway.Guard.SetKeys(c.Auth.Keys)
 	return p.gateway.Aliases.Configure(ctx, c.Aliases)
+}
+
+// FollowAliases keeps the stored aliases in force as other gateways change them. It
+// returns when watch does, which is to call changed after each change to a bucket.
+func (p *Proxy) FollowAliases(ctx context.Context, watch func(ctx context.Context, bucket string, changed func() error)) {
+	watch(ctx, alias.Bucket, func() error { return p.gateway.Aliases.Reload(ctx) })
 }
 
 // ServerUp connects to a server, and gives it the settings and regions that the others have.

@@ -21,7 +21,7 @@ func (s *Scheduler) adopt(l *link, models []*model) {
 			continue
 		}
 		r := s.newReplica(m, l)
-		r.revision, r.uploaded, r.inherited = m.revision(), m.uploaded(), !l.server.contacted
+		r.revision, r.uploaded, r.inherited = m.revision(), m.uploaded(), !l.server.contacted && !l.server.Managed
 		r.occupy(l.server.devices[0])
 		s.learn(r, config, true)
 		s.locate(r)
@@ -35,6 +35,7 @@ func (s *Scheduler) adopt(l *link, models []*model) {
 	}
 	for _, r := range adopted {
 		s.linkParts(r)
+		r.label() // how long its sequences may idle can depend on its parts
 	}
 	if len(adopted) > 0 {
 		l.server.askForReading(time.Now())

@@ -30,6 +30,9 @@ type Options struct {
 	Store      store.Store
 	Recorder   Recorder // may be nil
 	Logger     *zap.Logger
+	// Feed, if set, shares the routes with other gateways. It is told of each change under the mutex, before anything
+	// follows from it. Demand is then stored only along with a placement, so that requests cause no writes.
+	Feed func(route.Change)
 }
 
 // Repository is the model files that Berth can read itself.
@@ -60,7 +63,8 @@ type Scheduler struct {
 	ready     atomic.Bool
 
 	mu         sync.Mutex
-	changed    chan struct{} // closed and replaced after each turn of the loop
+	changed    chan struct{}   // closed and replaced after each turn of the loop
+	life       context.Context // Run's, for the servers that are added later
 	started    time.Time
 	stopped    bool
 	models     map[string]*model
@@ -101,10 +105,9 @@ func New(ctx context.Context, opts Options) (*Scheduler, error) {
 func (s *Scheduler) Run(ctx context.Context, observer route.Observer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	s.mu.Lock()
-	s.observer, s.started = observer, time.Now()
+	s.life, s.observer, s.started = ctx, observer, time.Now()
 	for _, srv := range s.servers {
-		s.tasks.Go(func() { s.supervise(ctx, srv) })
-		s.tasks.Go(func() { s.watchMemory(ctx, srv) })
+		s.runServer(srv)
 	}
 	s.mu.Unlock()
 	s.tasks.Go(func() { s.opts.Repository.Watch(ctx, s.filesChanged) })
@@ -176,8 +179,8 @@ const startupGrace = 5 * time.Second
 func (s *Scheduler) startup(now time.Time) (starting bool, err error) {
 	var failures []error
 	for _, srv := range s.servers {
-		starting = starting || srv.health == api.Starting && now.Sub(s.started) < startupGrace
-		if srv.Managed && srv.health == api.Down && !srv.contacted {
+		starting = starting || srv.health == api.Starting && now.Sub(s.started) < startupGrace && !s.Ready()
+		if srv.Managed && !srv.Remote && srv.health == api.Down && !srv.contacted {
 			failures = append(failures, srv.trouble)
 		}
 	}

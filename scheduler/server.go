@@ -38,6 +38,7 @@ type server struct {
 	fleet.Spec
 	source  fleet.Server
 	devices []*device
+	tenure  tenure
 
 	link      *link // nil unless it is live
 	health    api.Health
@@ -102,7 +103,7 @@ func (srv *server) lists(name string) bool {
 // supervise keeps a server running, or keeps calling it, until ctx ends.
 func (s *Scheduler) supervise(ctx context.Context, srv *server) {
 	longest := maxReconnect
-	if srv.Managed {
+	if srv.Managed && !srv.Remote {
 		longest = maxRestart
 	}
 	for pause := firstRestart; ; pause = min(2*pause, longest) {

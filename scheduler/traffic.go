@@ -40,7 +40,7 @@ func (s *Scheduler) observe(m *model, now time.Time) {
 		t.counted += uint64(n)
 		t.rate, t.lastUsed = t.rateAt(now)+float64(n)/rateSpan.Seconds(), now
 		m.history.Demand.Add(n, now)
-		m.history.unsaved, m.dormant = true, false
+		m.history.unsaved, m.dormant = m.history.unsaved || s.opts.Feed == nil, false
 		if s.opts.Recorder != nil {
 			s.opts.Recorder.Request(m.name, now, n)
 		}

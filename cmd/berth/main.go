@@ -28,6 +28,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		agentCommand(),
 		devicesCommand(),
 		doctorCommand(),
 		drainCommand(),
@@ -40,6 +41,7 @@ func rootCommand() *cobra.Command {
 		replayCommand(),
 		runtimeCommand(),
 		serveCommand(),
+		stateCommand(),
 		unloadCommand(),
 		versionCommand(),
 	)

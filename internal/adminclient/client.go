@@ -122,8 +122,18 @@ func (c *Client) callModel(ctx context.Context, model, verb string, body, result
 	return err
 }
 
-// call posts body, or with none gets the path.
+// Join announces an agent.
+func (c *Client) Join(ctx context.Context, hello json.RawMessage) (w api.Welcome, err error) {
+	err = c.send(ctx, "/agent/v1/join", hello, &w)
+	return w, err
+}
+
 func (c *Client) call(ctx context.Context, path string, body, result any) error {
+	return c.send(ctx, "/admin/v1"+path, body, result)
+}
+
+// send posts body, or with none gets the path.
+func (c *Client) send(ctx context.Context, path string, body, result any) error {
 	method, text := http.MethodGet, []byte(nil)
 	if body != nil {
 		method = http.MethodPost
@@ -133,7 +143,7 @@ func (c *Client) call(ctx context.Context, path string, body, result any) error 
 		ctx, cancel = context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 	}
-	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.gateway.URL.String(), "/")+"/admin/v1"+path, bytes.NewReader(text))
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.gateway.URL.String(), "/")+path, bytes.NewReader(text))
 	if err != nil {
 		return err
 	}
@@ -151,3 +161,6 @@ func (c *Client) call(ctx context.Context, path string, body, result any) error 
 	}
 	return c.gateway.decode(reply, text, result)
 }
+
+// Close lets go of the connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }

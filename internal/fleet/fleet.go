@@ -26,6 +26,7 @@ type Spec struct {
 	Name     string
 	Managed  bool
 	Local    bool     // it runs on this host
+	Remote   bool     // an agent stands for it
 	Devices  []Device // in the server's CUDA order
 	Backends []string // those installed; nil if unknown
 	// OwnRepository says that it may have models that Berth cannot read, and lack some that Berth can.

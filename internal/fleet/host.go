@@ -73,7 +73,8 @@ func (h *Host) manage(cfg config.Config, system discover.SystemInfo, options lau
 	if cfg.CPU == (config.CPU{}) {
 		devices = h.usableGPUs(system, cfg.Triton.Vendors)
 	}
-	if len(devices) == 0 {
+	// Among several machines, one without a GPU is there to be a gateway.
+	if len(devices) == 0 && (cfg.CPU != config.CPU{} || !cfg.Clustered()) {
 		var err error
 		if devices, err = cpuDevices(cfg.CPU, system); err != nil {
 			return err

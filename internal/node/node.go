@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"path/filepath"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -14,10 +13,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-gateway/berth/config"
+	"github.com/berth-gateway/berth/internal/agent"
+	"github.com/berth-gateway/berth/internal/etcd"
 	"github.com/berth-gateway/berth/internal/fleet"
 	"github.com/berth-gateway/berth/internal/replay"
 	"github.com/berth-gateway/berth/internal/repository"
-	"github.com/berth-gateway/berth/internal/store"
 	"github.com/berth-gateway/berth/proxy"
 	"github.com/berth-gateway/berth/scheduler"
 )
@@ -37,7 +37,9 @@ type node struct {
 	Options
 	http, grpc net.Listener
 	recorder   *replay.Recorder
-	scheduler  *scheduler.Scheduler
+	scheduler  planner
+	etcd       *etcd.Client   // nil unless the state is there
+	agent      *agent.Options // set if other gateways are to reach this host's devices
 	proxy      *proxy.Proxy
 	closers    []func() error
 }
@@ -65,25 +67,27 @@ func (n *node) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	state, err := store.Open(cfg.State)
+	state, err := OpenState(ctx, cfg)
 	if err != nil {
 		return err
 	}
 	n.closers = append(n.closers, state.Close)
-	host, err := fleet.Open(ctx, cfg, filepath.Join(cfg.State, "logs"), n.Logger)
-	if err != nil {
-		return err
+	options := scheduler.Options{Config: cfg, Repository: models, Store: state, Logger: n.Logger}
+	if hasServers(cfg) {
+		host, err := fleet.Open(ctx, cfg, logDir(cfg), n.Logger)
+		if err != nil {
+			return err
+		}
+		n.closers = append(n.closers, host.Close)
+		options.Servers, options.Unusable = host.Servers, host.Unusable
 	}
-	n.closers = append(n.closers, host.Close)
-
-	options := scheduler.Options{Config: cfg, Servers: host.Servers, Unusable: host.Unusable, Repository: models, Store: state, Logger: n.Logger}
 	if cfg.Scheduler.Record != "" {
 		if n.recorder, err = replay.NewRecorder(cfg.Scheduler.Record); err != nil {
 			return err
 		}
 		options.Recorder = n.recorder
 	}
-	if n.scheduler, err = scheduler.New(ctx, options); err != nil {
+	if err := n.openScheduler(ctx, options); err != nil {
 		return err
 	}
 	registry := prometheus.NewRegistry()
@@ -121,8 +125,14 @@ func (n *node) run(ctx context.Context) error {
 	group.Go(func() error { return n.scheduler.Run(backstage, n.proxy) })
 	group.Go(func() error {
 		defer stop()
-		return n.proxy.Serve(ctx, n.http, n.grpc)
+		return n.serve(ctx)
 	})
+	if n.etcd != nil {
+		group.Go(func() error {
+			n.proxy.FollowAliases(ctx, n.etcd.Watch)
+			return nil
+		})
+	}
 	group.Go(func() error {
 		n.reloadOnSignal(ctx)
 		n.Logger.Info("stopping")

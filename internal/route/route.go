@@ -69,7 +69,7 @@ func New(server *Server, owner Owner) *Route {
 	close(left)
 	r.leaving.Store(&left)
 	r.count.Store(closed)
-	r.SetDevices("")
+	r.devices.Store(new(""))
 	return r
 }
 
@@ -79,6 +79,7 @@ func (r *Route) Open() {
 		leaving := make(chan struct{})
 		r.leaving.Store(&leaving)
 		r.count.And(^closed)
+		r.changed()
 	}
 }
 
@@ -87,6 +88,7 @@ func (r *Route) Close() {
 	if r.count.Or(closed)&closed == 0 {
 		close(*r.leaving.Load())
 	}
+	r.changed()
 }
 
 // IsOpen reports whether the route takes new requests.
@@ -102,7 +104,10 @@ func (r *Route) InFlight() int { return int(max(r.load()-r.sequences.Load(), 0))
 func (r *Route) Sequences() int { return int(r.sequences.Load()) }
 
 // SetDevices sets what Lease.Devices returns.
-func (r *Route) SetDevices(ids string) { r.devices.Store(&ids) }
+func (r *Route) SetDevices(ids string) {
+	r.devices.Store(&ids)
+	r.changed()
+}
 
 // Lease returns a lease, or nil if the route is closed.
 func (r *Route) Lease() *Lease {

@@ -3,6 +3,7 @@
 package alias
 
 import (
+	"crypto/sha256"
 	"math/rand/v2"
 	"slices"
 
@@ -100,11 +101,18 @@ func (a *Alias) Primary() string {
 }
 
 // pick draws a model by weight.
-func (a *Alias) pick() string {
+func (a *Alias) pick() string { return a.draw(rand.Float64) }
+
+// pickFor is pick with a draw that every gateway makes alike for one sequence.
+func (a *Alias) pickFor(sequence string) string {
+	return a.draw(rand.New(rand.NewChaCha8(sha256.Sum256([]byte(sequence)))).Float64)
+}
+
+func (a *Alias) draw(uniform func() float64) string {
 	model, total := a.Model, 0.0
 	for _, t := range a.Split {
 		total += t.Weight
-		if t.Weight > 0 && rand.Float64()*total <= t.Weight {
+		if t.Weight > 0 && uniform()*total <= t.Weight {
 			model = t.Model
 		}
 	}

@@ -22,11 +22,13 @@ func (t *Table) Route(a *Alias, params wire.Params) string {
 
 	model, known := t.sequences.take(key)
 	switch {
+	case known && !params.Start:
+	case !params.Start && !t.Shared && slices.Contains(a.Serving(), a.Name): // it began before the model's name became an alias
+		model = a.Name
+	case t.Shared:
+		model = a.pickFor(params.Sequence)
 	case params.Start:
 		model = a.pick()
-	case known:
-	case slices.Contains(a.Serving(), a.Name): // it began before the model's name became an alias
-		model = a.Name
 	default:
 		model = a.Primary()
 	}

@@ -17,10 +17,14 @@ import (
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 )
 
-const bucket = "aliases"
+// Bucket is where the store keeps aliases.
+const Bucket = "aliases"
 
 // Table holds the aliases in force. It is safe for concurrent use, and Get takes no lock.
 type Table struct {
+	// Shared says that a sequence's steps may come through other gateways. Set it before the first request.
+	Shared bool
+
 	store     store.Store
 	warm      func(ctx context.Context, model string) error
 	inForce   atomic.Pointer[map[string]*Alias]
@@ -38,19 +42,26 @@ func Open(ctx context.Context, s store.Store, configured []config.Alias, warm fu
 	for _, c := range configured {
 		t.configured[c.Name] = fromConfig(c)
 	}
-	records, err := s.List(ctx, bucket)
-	if err != nil {
-		return nil, fmt.Errorf("read the stored aliases: %w", err)
-	}
-	for name, record := range records {
-		a := new(Alias)
-		if err := json.Unmarshal(record, a); err != nil {
-			return nil, fmt.Errorf("read the stored alias %q: %w", name, err)
+	return t, t.Reload(ctx)
+}
+
+// Reload reads the stored aliases, which another gateway may have changed.
+func (t *Table) Reload(ctx context.Context) error {
+	return t.change(func() error {
+		records, err := t.store.List(ctx, Bucket)
+		if err != nil {
+			return fmt.Errorf("read the stored aliases: %w", err)
 		}
-		t.stored[name] = a
-	}
-	t.publish()
-	return t, nil
+		stored := map[string]*Alias{}
+		for name, record := range records {
+			stored[name] = new(Alias)
+			if err := json.Unmarshal(record, stored[name]); err != nil {
+				return fmt.Errorf("read the stored alias %q: %w", name, err)
+			}
+		}
+		t.stored = stored
+		return nil
+	})
 }
 
 func (t *Table) publish() {
@@ -83,7 +94,7 @@ func (t *Table) Set(ctx context.Context, a *Alias) error {
 		return err
 	}
 	return t.change(func() error {
-		if err := t.store.Apply(ctx, store.Change{Bucket: bucket, Key: a.Name, Value: record}); err != nil {
+		if err := t.store.Apply(ctx, store.Change{Bucket: Bucket, Key: a.Name, Value: record}); err != nil {
 			return fmt.Errorf("store alias %q: %w", a.Name, err)
 		}
 		t.stored[a.Name] = a
@@ -107,7 +118,7 @@ func (t *Table) Delete(ctx context.Context, name string) error {
 		}
 	}
 	return t.change(func() error {
-		if err := t.store.Apply(ctx, store.Change{Bucket: bucket, Key: name}); err != nil {
+		if err := t.store.Apply(ctx, store.Change{Bucket: Bucket, Key: name}); err != nil {
 			return fmt.Errorf("delete alias %q: %w", name, err)
 		}
 		delete(t.stored, name)

@@ -22,6 +22,7 @@ type Guard struct {
 // keyring holds keys by their digest, so that the time a look-up takes says nothing about them.
 type keyring struct {
 	keys               map[[sha256.Size]byte]*key
+	agents             map[[sha256.Size]byte]*key // apart, since they admit to nothing else
 	hasInfer, hasAdmin bool
 }
 
@@ -42,10 +43,14 @@ func New(keys []config.Key) *Guard {
 
 // SetKeys replaces the keys. One whose rate is unchanged keeps what it has spent.
 func (g *Guard) SetKeys(keys []config.Key) {
-	old, ring := g.ring.Load(), &keyring{keys: map[[sha256.Size]byte]*key{}}
+	old, ring := g.ring.Load(), &keyring{keys: map[[sha256.Size]byte]*key{}, agents: map[[sha256.Size]byte]*key{}}
 	for _, c := range keys {
 		digest := sha256.Sum256([]byte(c.Key))
 		k := &key{name: c.Name, admin: c.Role == config.RoleAdmin, models: c.Models}
+		if c.Role == config.RoleAgent {
+			ring.agents[digest] = k
+			continue
+		}
 		if c.Rate > 0 {
 			k.limiter = limiterFor(c, old.keys[digest])
 		}
@@ -65,12 +70,14 @@ func limiterFor(c config.Key, old *key) *rate.Limiter {
 }
 
 // find returns the key in an Authorization header, or nil.
-func (r *keyring) find(authorization string) *key {
+func (r *keyring) find(authorization string) *key { return findIn(r.keys, authorization) }
+
+func findIn(keys map[[sha256.Size]byte]*key, authorization string) *key {
 	scheme, token, _ := strings.Cut(authorization, " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return nil
 	}
-	return r.keys[sha256.Sum256([]byte(strings.TrimSpace(token)))]
+	return keys[sha256.Sum256([]byte(strings.TrimSpace(token)))]
 }
 
 func unknownKey(authorization, needed string) error {

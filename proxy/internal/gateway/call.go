@@ -130,7 +130,7 @@ func (g *Gateway) queueOf(model string) *queue {
 	if q, ok := g.queues.Load(model); ok {
 		return q.(*queue)
 	}
-	if _, err := g.Scheduler.Model(model); err != nil {
+	if _, err := g.gist(model); err != nil {
 		return nil
 	}
 	fresh := &queue{Model: g.requests.Model(model)}

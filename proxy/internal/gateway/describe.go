@@ -25,7 +25,7 @@ func (g *Gateway) Resolve(name string) string {
 func (g *Gateway) Describe(ctx context.Context, name, version string) (upstream.Copy, error) {
 	model := g.Resolve(name)
 	var d *upstream.Description
-	if m, err := g.Scheduler.Model(model); err == nil && m.Ready {
+	if m, err := g.gist(model); err == nil && m.Ready {
 		d = g.description(m)
 	}
 	if d == nil {
@@ -62,7 +62,7 @@ func (g *Gateway) DescriptionFrom(ctx context.Context, s *upstream.Server, model
 }
 
 func (g *Gateway) learn(ctx context.Context, s *upstream.Server, model string) (*upstream.Description, error) {
-	m, _ := g.Scheduler.Model(model) // with no revision, the description counts only while the model is loaded
+	m, _ := g.gist(model) // with no revision, the description counts only while the model is loaded
 	d, err := g.catalog.Learn(ctx, s, model, m.Revision)
 	if err != nil && ctx.Err() == nil {
 		g.Log.Warn("cannot remember a model's metadata", zap.String("model", model), zap.Error(err))
@@ -89,7 +89,7 @@ func (g *Gateway) ModelReady(name, version string) bool {
 	}
 	version = canonicalVersion(version)
 	return !slices.ContainsFunc(models, func(model string) bool {
-		m, err := g.Scheduler.Model(model)
+		m, err := g.gist(model)
 		if err != nil || !m.Ready {
 			return true
 		}

@@ -85,6 +85,7 @@ func New(ctx context.Context, c config.Config, scheduler Scheduler, state store.
 	if g.Aliases, err = alias.Open(ctx, state, c.Aliases, g.warm); err != nil {
 		return nil, err
 	}
+	g.Aliases.Shared = c.Clustered()
 	if g.requests, err = metrics.New(registry, g.Spool.Held); err != nil {
 		return nil, err
 	}

@@ -32,6 +32,7 @@ func New(g *gateway.Gateway, version string, scrape http.Handler) *http.Server {
 	s.engine.NoRoute(handle(func(*gin.Context) error { return errNoRoute }))
 	s.engine.NoMethod(handle(func(*gin.Context) error { return refusal.New(refusal.WrongMethod, "Method Not Allowed") }))
 
+	s.engine.POST("/agent/v1/join", answer(s.join))
 	s.tritonRoutes(s.engine.Group("/v2"))
 	s.adminRoutes(s.engine.Group("/admin/v1", handle(s.control)), version)
 	for _, path := range []string{"/ui", "/ui/*file"} {

@@ -36,9 +36,10 @@ type Server struct {
 }
 
 func connect(srv *route.Server) (*Server, error) {
-	security := insecure.NewCredentials()
+	security, readBuffer := insecure.NewCredentials(), wire.SocketBuffer
 	if srv.TLS != nil {
-		security = credentials.NewTLS(srv.TLS)
+		// TLS has a buffer of its own, and a second for each of a thousand servers would be most of a gateway's memory.
+		security, readBuffer = credentials.NewTLS(srv.TLS), 0
 	}
 	// There are no keepalive pings, which Triton punishes. The scheduler notices a frozen server.
 	conn, err := grpc.NewClient("passthrough:///"+srv.GRPC,
@@ -51,7 +52,7 @@ func connect(srv *route.Server) (*Server, error) {
 		}),
 		grpc.WithStaticStreamWindowSize(wire.StreamWindow),
 		grpc.WithStaticConnWindowSize(wire.ConnWindow),
-		grpc.WithReadBufferSize(wire.SocketBuffer),
+		grpc.WithReadBufferSize(readBuffer),
 		grpc.WithWriteBufferSize(wire.SocketBuffer),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(wire.Codec()), grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 	)

@@ -1,0 +1,125 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// Format is the version of what this Berth stores.
+const Format = format
+
+// importBatch bounds the bytes of one Apply, since etcd takes 1.5 MiB by default.
+const importBatch = 256 << 10
+
+// Whole is a Store that can name its buckets, as both of Berth's can.
+type Whole interface {
+	Store
+	Buckets(ctx context.Context) ([]string, error)
+}
+
+func (s boltStore) Buckets(context.Context) (names []string, err error) {
+	err = s.db.View(func(tx *bolt.Tx) error {
+		return tx.Bucket([]byte(dataBucket)).ForEachBucket(func(name []byte) error {
+			names = append(names, string(name))
+			return nil
+		})
+	})
+	return names, err
+}
+
+// Backup is a copy of a store: by bucket and key, the JSON that Berth keeps there.
+type Backup struct {
+	Format  int                                   `json:"berth_state"`
+	Buckets map[string]map[string]json.RawMessage `json:"buckets"`
+}
+
+// Export copies every bucket but those to skip.
+func Export(ctx context.Context, from Whole, skip ...string) (Backup, error) {
+	b := Backup{Format: format, Buckets: map[string]map[string]json.RawMessage{}}
+	names, err := from.Buckets(ctx)
+	if err != nil {
+		return b, err
+	}
+	for _, name := range names {
+		values, err := from.List(ctx, name)
+		if err != nil {
+			return b, err
+		}
+		if len(values) == 0 || slices.Contains(skip, name) {
+			continue
+		}
+		b.Buckets[name] = map[string]json.RawMessage{}
+		for key, value := range values {
+			b.Buckets[name][key] = value
+		}
+	}
+	return b, nil
+}
+
+// Len is the number of records.
+func (b Backup) Len() (n int) {
+	for _, values := range b.Buckets {
+		n += len(values)
+	}
+	return n
+}
+
+// ParseBackup reads a Backup's JSON, and refuses one that could not be imported whole.
+func ParseBackup(text []byte) (b Backup, err error) {
+	switch err := json.NewDecoder(bytes.NewReader(text)).Decode(&b); {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return b, errors.New("it is cut short; copy or export it again")
+	case err != nil || b.Format == 0:
+		return b, errors.New("it is not a back-up of Berth's state; make one with `berth state export`")
+	case b.Format > format:
+		return b, fmt.Errorf("it was %w (format %d; this one reads %d); upgrade Berth", ErrNewer, b.Format, format)
+	}
+	for name, values := range b.Buckets {
+		for key := range values {
+			err = errors.Join(err, Change{Bucket: name, Key: key}.Check())
+		}
+	}
+	return b, err
+}
+
+// Import makes a store that holds old hold b. It deletes last, so that one that is cut short loses nothing and can be run again.
+func Import(ctx context.Context, to Store, b, old Backup) error {
+	var changes []Change
+	for name, values := range b.Buckets {
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			var value bytes.Buffer
+			if err := json.Compact(&value, values[key]); err != nil {
+				return err
+			}
+			changes = append(changes, Change{Bucket: name, Key: key, Value: value.Bytes()})
+		}
+	}
+	for name, values := range old.Buckets {
+		for key := range values {
+			if b.Buckets[name][key] == nil {
+				changes = append(changes, Change{Bucket: name, Key: key})
+			}
+		}
+	}
+	first, size := 0, 0
+	for i, c := range changes {
+		if size += c.size(); size > importBatch {
+			if err := to.Apply(ctx, changes[first:i]...); err != nil {
+				return err
+			}
+			first, size = i, c.size()
+		}
+	}
+	return to.Apply(ctx, changes[first:]...)
+}
+
+// size allows for a prefix and for framing.
+func (c Change) size() int { return len(c.Bucket) + len(c.Key) + len(c.Value) + 64 }
