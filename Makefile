@@ -11,7 +11,7 @@ PYTHON_TOOLS  := bin/tools/python
 # One mypy run a folder, since Triton has every model in a file named model.py.
 PYTHON_FOLDERS = $(sort $(dir $(shell find * -name '*.py' ! -path 'bin/*' ! -path 'test/*' ! -path '*/testdata/*')))
 
-.PHONY: build runtime run test bench test-compose test-dist dist lint clean
+.PHONY: build runtime run test bench test-cluster-figures test-compose test-dist dist lint clean
 
 # Build bin/berth.
 build:
@@ -31,6 +31,10 @@ run: runtime
 # Run every test. The rig installs Triton and NVIDIA's client on first use; lint does the vetting.
 test:
 	go test -race -vet=off -parallel 4 -timeout 20m ./...
+
+# Measure the cluster's figures in docs/reliability.md. It needs an otherwise idle machine.
+test-cluster-figures:
+	BERTH_FIGURES=1 go test -count 1 -parallel 1 -timeout 20m -v -run 'Faults|Thousand' ./test/cluster
 
 # Build and run the docker-compose stack, on the engine that DOCKER_HOST names.
 test-compose:
