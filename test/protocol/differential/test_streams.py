@@ -65,7 +65,8 @@ class Streams(Differential):
         def unordered(seen):
             return sorted(map(str, seen))
 
-        self.check("no ids", [count(3), count(0), count(2), echo(1)], unordered)
+        # With a model that is not decoupled on the same stream, Triton 2.51 itself may abort.
+        self.check("no ids", [count(3), count(0), count(2)], unordered)
         self.check("ids", [count(n, request_id=str(n)) for n in range(-2, 6)], unordered)
 
     def test_errors_as_status(self):
