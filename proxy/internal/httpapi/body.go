@@ -14,6 +14,7 @@ import (
 	"github.com/berth-gateway/berth/internal/units"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 	"github.com/berth-gateway/berth/proxy/internal/spool"
+	"github.com/berth-gateway/berth/proxy/internal/wire"
 )
 
 const (
@@ -76,6 +77,9 @@ func (s *server) readAll(c *gin.Context, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer body.Close()
+	if err := checkDepth(body, nil, body.Len()); err != nil { // some of these bodies go on to Triton
+		return nil, err
+	}
 	return io.ReadAll(body.Reader())
 }
 
@@ -103,6 +107,17 @@ func (s *server) checkDecompressed(body *spool.Body, header http.Header) error {
 	}
 	if n, _ := io.CopyN(io.Discard, plainText(body, header), limit+1); n > limit {
 		return refusal.New(refusal.TooLarge, "the request decompresses to more than %s; send less at once, or raise limits.decompressed", units.Bytes(limit))
+	}
+	return nil
+}
+
+// checkDepth refuses a body whose JSON, which is its first size bytes, could crash Triton.
+func checkDepth(body *spool.Body, header http.Header, size int64) error {
+	if data, ok := body.Bytes(); ok && header[encodingHeader] == nil && wire.SurelyShallow(data[:min(size, body.Len())]) {
+		return nil
+	}
+	if wire.TooDeep(io.LimitReader(plainText(body, header), size)) {
+		return refusal.New(refusal.Invalid, "the request's JSON is nested more than %d deep; flatten it", wire.MaxDepth)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -79,6 +80,9 @@ func (s *server) serveInference(c *gin.Context, in *inference) error {
 	if err := s.checkDecompressed(in.body, in.header); err != nil {
 		return err
 	}
+	if err := checkDepth(in.body, in.header, in.jsonSize()); err != nil {
+		return err
+	}
 	in.target = targetOf(c.Request)
 	respell(c.Request)
 	if err := in.call.Route(in); err != nil {
@@ -95,15 +99,17 @@ func targetOf(r *http.Request) string {
 }
 
 func (in *inference) Params() wire.Params {
-	text := plainText(in.body, in.header)
-	if in.action != "infer" {
-		return wire.JSONParams(text, true)
+	return wire.JSONParams(io.LimitReader(plainText(in.body, in.header), in.jsonSize()), in.action != "infer")
+}
+
+// jsonSize returns how much of the body, once decompressed, Triton may read as JSON.
+func (in *inference) jsonSize() int64 {
+	if size := in.header.Get(jsonSizeHeader); size != "" && in.action == "infer" {
+		if n, err := strconv.ParseUint(size, 10, 31); err == nil {
+			return int64(n)
+		}
 	}
-	if size := in.header.Get(jsonSizeHeader); size != "" {
-		n, _ := strconv.ParseInt(size, 10, 64) // Triton too takes what is no number for a raw request
-		text = io.LimitReader(text, n)
-	}
-	return wire.JSONParams(text, false)
+	return math.MaxInt64 // Triton is lax with numbers, and may find one where Go does not
 }
 
 func (in *inference) Send(ctx context.Context, _ *route.Lease, server *upstream.Server) error {
