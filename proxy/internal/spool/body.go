@@ -69,21 +69,19 @@ func firstGuess(length int64) int64 {
 }
 
 // readInto fills buf from r, and reports whether the body is complete. Bytes
-// are charged once they have come, so that promising a large body holds nothing.
+// are charged as they come, so a promised body holds nothing, and an unfinished one its share.
 func (b *Body) readInto(buf []byte, r io.Reader, length, limit int64) (done bool, err error) {
-	n := 0
-	for n < len(buf) && err == nil {
-		var read int
-		read, err = r.Read(buf[n:])
-		n += read
+	for len(buf) > 0 && err == nil {
+		var n int
+		n, err = r.Read(buf)
+		if b.size+int64(n) > limit {
+			return false, ErrTooLarge
+		}
+		if err := b.spool.Reserve(int64(n)); err != nil {
+			return false, err
+		}
+		b.size, buf = b.size+int64(n), buf[n:]
 	}
-	if b.size+int64(n) > limit {
-		return false, ErrTooLarge
-	}
-	if err := b.spool.Reserve(int64(n)); err != nil {
-		return false, err
-	}
-	b.size += int64(n)
 	switch {
 	case b.size == length:
 		return true, nil

@@ -14,8 +14,8 @@ const (
 	minClass = 12 // the smallest buffer is 4 KiB
 	maxClass = 23 // a body over 8 MiB goes to disk
 
-	// maxMemory bounds the buffers of all bodies together. Past it even small
-	// bodies go to disk.
+	// maxMemory bounds the buffers of all bodies together, as does the budget.
+	// Past it even small bodies go to disk.
 	maxMemory = 256 << 20
 
 	// chunk is the unit in which files are written and read.
@@ -87,7 +87,7 @@ func (s *Spool) memoryFor(n int64) *[]byte {
 		return nil
 	}
 	size := int64(1) << classOf(int(n))
-	if s.memory.Add(size) > maxMemory {
+	if s.memory.Add(size) > min(maxMemory, s.budget) {
 		s.memory.Add(-size)
 		return nil
 	}

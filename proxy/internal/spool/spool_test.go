@@ -43,3 +43,22 @@ func TestAFailedBodyHoldsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnfinishedBodyCountsAgainstTheBudget(t *testing.T) {
+	s := New(8 << 10)
+	r, w := io.Pipe()
+	ended := make(chan error)
+	go func() {
+		_, err := s.Read(r, 6000, 6000)
+		ended <- err
+	}()
+	_, _ = w.Write(make([]byte, 5000))
+	_, _ = w.Write(nil) // returns once the first write has been dealt with
+	if _, err := s.Read(bytes.NewReader(make([]byte, 4000)), 4000, 6000); !errors.Is(err, ErrFull) {
+		t.Errorf("a second body got %v", err)
+	}
+	w.Close()
+	if err := <-ended; !errors.Is(err, io.ErrUnexpectedEOF) || s.Held() != 0 {
+		t.Errorf("got %v with %d held", err, s.Held())
+	}
+}
