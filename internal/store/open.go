@@ -71,10 +71,22 @@ func open(path string) (*bolt.DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	if stamped(db) {
+		return db, nil // unwritten, since the caller may yet find a damaged record
+	}
 	if err := db.Update(stamp); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
+}
+
+func stamped(db *bolt.DB) (yes bool) {
+	_ = db.View(func(tx *bolt.Tx) error { // an open file can be viewed
+		meta := tx.Bucket([]byte(metaBucket))
+		yes = meta != nil && tx.Bucket([]byte(dataBucket)) != nil && string(meta.Get([]byte(formatKey))) == strconv.Itoa(format)
+		return nil
+	})
+	return yes
 }
 
 // stamp makes a new file Berth's.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	bolt "go.etcd.io/bbolt"
+	"go.uber.org/goleak"
 
 	"github.com/berth-gateway/berth/internal/store"
 	"github.com/berth-gateway/berth/internal/store/storetest"
@@ -29,7 +30,7 @@ func TestMain(m *testing.M) {
 		fmt.Println(writeRounds(dir))
 		os.Exit(1)
 	}
-	os.Exit(m.Run())
+	goleak.VerifyTestMain(m)
 }
 
 func TestTheContract(t *testing.T) {
