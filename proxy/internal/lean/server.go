@@ -113,8 +113,10 @@ func (s *Server) closeConns(all bool) int {
 	}
 	for c := range s.conns {
 		if all || c.state.CompareAndSwap(idle, closed) {
-			c.cancel()
-			go c.socket.Close() // TLS writes to a client that may not be reading
+			go func() { // TLS writes to a client that may not be reading
+				c.socket.Close()
+				c.cancel() // only now, or the handler could still tell the client that it had left
+			}()
 		}
 	}
 	return len(s.conns)
