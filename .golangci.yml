@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [compose, dist]
+  build-tags: [compose, dist, soak]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, nolintlint, revive, unconvert, usestdlibvars]

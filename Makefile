@@ -11,7 +11,7 @@ PYTHON_TOOLS  := bin/tools/python
 # One mypy run a folder, since Triton has every model in a file named model.py.
 PYTHON_FOLDERS = $(sort $(dir $(shell find * -name '*.py' ! -path 'bin/*' ! -path 'test/*' ! -path '*/testdata/*')))
 
-.PHONY: build runtime run test bench test-cluster-figures test-compose test-dist dist lint clean
+.PHONY: build runtime run test chaos soak fuzz bench test-cluster-figures test-compose test-dist dist lint clean
 
 # Build bin/berth.
 build:
@@ -35,6 +35,22 @@ test:
 # Measure the cluster's figures in docs/reliability.md. It needs an otherwise idle machine.
 test-cluster-figures:
 	BERTH_FIGURES=1 go test -count 1 -parallel 1 -timeout 20m -v -run 'Faults|Thousand' ./test/cluster
+
+# Put real Tritons through seeded faults under traffic: RUNS runs, with the seeds from SEED on.
+chaos:
+	go test -count 1 -timeout 0 -v ./test/chaos -seed $(or $(SEED),1) -runs $(or $(RUNS),5) -passes 2
+
+# Check that use stays flat over a million requests, and how it grows with models and connections.
+soak:
+	go test -tags soak -count 1 -timeout 30m -v ./test/soak
+
+# Run each fuzz target, or those that match FUZZ, for FUZZTIME.
+fuzz:
+	@grep -rE --include='*_test.go' '^func Fuzz' . | sed -E 's|/[^/]*:func (Fuzz[[:alnum:]_]*).*| \1|' | sort | grep -E '$(or $(FUZZ),.)' | \
+		{ status=0; while read -r package target; do \
+			echo "$$package $$target"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(or $(FUZZTIME),3m) $$package || status=1; \
+		done; exit $$status; }
 
 # Build and run the docker-compose stack, on the engine that DOCKER_HOST names.
 test-compose:
@@ -63,7 +79,7 @@ bin/tools/peers/finished:
 # With -race, Go's linters reuse what `make test` has compiled.
 lint: $(GOLANGCI_LINT) $(PYTHON_TOOLS)/finished
 	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run ./...
-	go vet -race -tags compose,dist ./...
+	go vet -race -tags compose,dist,soak ./...
 	$(PYTHON_TOOLS)/bin/ruff check
 	$(PYTHON_TOOLS)/bin/ruff format --check
 	@set -e; for folder in $(PYTHON_FOLDERS); do echo "mypy $$folder"; $(PYTHON_TOOLS)/bin/mypy --no-error-summary $$folder*.py; done
