@@ -150,7 +150,7 @@ func (s *Scheduler) admit(ctx context.Context, m *model) error {
 
 // enqueue gives a model its place in line, unless it has one.
 func (s *Scheduler) enqueue(m *model, now time.Time) {
-	if m.wanted(now) {
+	if s.line[m.name] = m; m.wanted(now) {
 		return
 	}
 	m.wantedSince = now

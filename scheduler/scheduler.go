@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"iter"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -68,6 +69,8 @@ type Scheduler struct {
 	started    time.Time
 	stopped    bool
 	models     map[string]*model
+	line       map[string]*model // those that somebody has asked for, and waits for
+	sweptAt    time.Time
 	servers    []*server
 	devices    map[string]*device
 	configured map[string]config.Model
@@ -80,7 +83,7 @@ func New(ctx context.Context, opts Options) (*Scheduler, error) {
 	s := &Scheduler{
 		opts: opts, tuning: opts.Config.Scheduler, events: journal.New(opts.Logger),
 		wake: newSignal(), saveSoon: newSignal(), changed: make(chan struct{}), started: time.Now(),
-		models: map[string]*model{}, devices: map[string]*device{},
+		models: map[string]*model{}, line: map[string]*model{}, devices: map[string]*device{},
 	}
 	if err := s.state.read(ctx, opts.Store); err != nil {
 		return nil, err
@@ -147,8 +150,9 @@ func (s *Scheduler) step(now time.Time) error {
 	if starting || err != nil {
 		return err
 	}
+	models := s.due(now)
 	var awaited []*model
-	for _, m := range s.models {
+	for _, m := range models {
 		if len(m.waiters) > 0 {
 			awaited = append(awaited, m)
 		} else {
@@ -163,13 +167,27 @@ func (s *Scheduler) step(now time.Time) error {
 		s.protect(srv, len(awaited) > 0, now)
 	}
 	var intents []*intent
-	for _, m := range s.models {
+	for _, m := range models {
 		if in := s.tend(m, now); in != nil {
 			intents = append(intents, in)
 		}
 	}
 	s.decide(intents, now)
 	return nil
+}
+
+// sweepPause, times the number of models, is the least time between looks at them all, up to half a tick.
+const sweepPause = 100 * time.Microsecond
+
+// due returns the models to look at in this turn. Between sweeps that is only those in
+// line, so that a cold request's cost does not grow with the repository.
+func (s *Scheduler) due(now time.Time) map[string]*model {
+	maps.DeleteFunc(s.line, func(name string, m *model) bool { return s.models[name] != m || !m.wanted(now) })
+	if now.Sub(s.sweptAt) < min(time.Duration(len(s.models))*sweepPause, tick/2) {
+		return s.line
+	}
+	s.sweptAt = now
+	return s.models
 }
 
 // startupGrace is how long one slow server may keep the others from serving.

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sort"
@@ -106,7 +107,8 @@ func partsPresent(s Snapshot, req Request) map[[2]string]bool {
 
 func conclude(best *offer, plan api.Plan) (api.Outcome, string) {
 	d := best.device
-	need := fmt.Sprintf("%s (%s)", units.Bytes(best.need), best.loads[len(best.loads)-1].Source)
+	largest := slices.MaxFunc(best.loads, func(a, b api.Placement) int { return cmp.Compare(a.Bytes, b.Bytes) })
+	need := fmt.Sprintf("%s (%s)", units.Bytes(best.need), largest.Source)
 	room := units.Bytes(max(d.Room, 0))
 	switch best.verdict {
 	case fits, evicts, squeezes:
