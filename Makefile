@@ -30,7 +30,7 @@ run: runtime
 
 # Run every test. The rig installs Triton and NVIDIA's client on first use; lint does the vetting.
 test:
-	go test -race -vet=off -parallel 4 -timeout 20m ./...
+	go test -race -vet=off -p 3 -parallel 4 -timeout 20m ./...
 
 # Measure the cluster's figures in docs/reliability.md. It needs an otherwise idle machine.
 test-cluster-figures:

@@ -1,4 +1,4 @@
-"""Call every model of a repository through Berth, and compare each answer with ONNX Runtime's own."""
+"""Call each model of a repository through Berth, and compare its answer with ONNX Runtime's."""
 
 import argparse
 import sys
