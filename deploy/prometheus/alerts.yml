@@ -41,7 +41,7 @@ groups:
       - alert: BerthManyColdStarts
         expr: |
           sum(rate(berth_cold_starts_total[15m])) / sum(rate(berth_requests_total[15m])) > 0.2
-            and sum(rate(berth_events_total{kind="eviction"}[15m])) * 60 > 1
+            and max(rate(berth_events_total{kind="eviction"}[15m])) * 60 > 1
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -37,7 +37,7 @@ func TestEveryQueryFindsRealSeries(t *testing.T) {
 		if selectors == nil {
 			t.Errorf("%q reads no series of Berth's", q.Expr)
 		}
-		labels := map[string]bool{"instance": true} // Prometheus adds it
+		labels := map[string]bool{"instance": true, "job": true} // Prometheus adds them
 		for _, selector := range selectors {
 			i := slices.IndexFunc(all, func(s series) bool { return s.name == selector[1] && s.matches(selector[2]) })
 			if i < 0 {
