@@ -53,7 +53,7 @@ func exportState(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	// Opening would make one, and a mistyped folder would pass for an empty state.
-	if _, err := os.Stat(cfg.State); !cfg.Clustered() && err != nil {
+	if !cfg.Clustered() && !store.Exists(cfg.State) {
 		return fmt.Errorf("there is no state in %s; name its folder, or etcd, with --state", cfg.State)
 	}
 	state, err := node.OpenState(cmd.Context(), cfg)

@@ -41,6 +41,12 @@ func Open(dir string) (Store, error) {
 	return boltStore{db}, nil
 }
 
+// Exists reports whether dir has a state file, sound or not.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, fileName))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
 // Check returns the error with which Open would refuse a file in dir. It writes nothing.
 func Check(dir string) error { return advise(dir, verify(filepath.Join(dir, fileName))) }
 
