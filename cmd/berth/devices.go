@@ -1,25 +1,24 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth-gateway/berth/discover"
+	"github.com/berth-gateway/berth/internal/console"
 	"github.com/berth-gateway/berth/internal/devicetable"
 )
 
 func devicesCommand() *cobra.Command {
-	var (
-		opts   discover.Options
-		asJSON bool
-	)
+	opts := discover.Options{Timeout: discover.DefaultTimeout}
 	cmd := &cobra.Command{
 		Use:   "devices",
 		Short: "List this host's GPUs, processors and free memory",
-		Args:  cobra.NoArgs,
+		Example: `  berth devices
+  berth devices --json | jq '.devices[].free_bytes'`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if opts.Root != "" {
 				if _, err := os.ReadDir(opts.Root); err != nil {
@@ -32,17 +31,14 @@ func devicesCommand() *cobra.Command {
 				return err
 			}
 			// The Discoverer is not closed: exiting does that, without waiting for a stuck driver.
-			if asJSON {
-				enc := json.NewEncoder(cmd.OutOrStdout())
-				enc.SetIndent("", "  ")
-				enc.SetEscapeHTML(false)
-				return enc.Encode(info)
+			if wantsJSON(cmd) {
+				return console.New(cmd.OutOrStdout()).JSON(info)
 			}
 			return devicetable.Write(cmd.OutOrStdout(), info)
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(cmd)
 	cmd.Flags().StringVar(&opts.Root, "root", "", "read /sys and /proc under `DIR`")
-	cmd.Flags().DurationVar(&opts.Timeout, "timeout", discover.DefaultTimeout, "how long each source may take")
+	cmd.Flags().Var((*durationValue)(&opts.Timeout), "timeout", "how long each source may take")
 	return cmd
 }

@@ -110,7 +110,7 @@ func TestCommandsThatNeedNoGateway(t *testing.T) {
 		s.exits(1, "replay", ".", "--capacity", "0.5").warns(`scheduler.record`)
 	})
 	s.story("help", func(s shell) {
-		for _, name := range []string{"doctor", "drain", "evict", "explain", "infer", "init", "load", "ps", "replay", "unload", "version"} {
+		for _, name := range []string{"devices", "doctor", "drain", "evict", "explain", "infer", "init", "load", "ps", "replay", "unload", "version"} {
 			s.ok(name, "--help").prints(`^Examples:\n  berth `+name, `--json`)
 		}
 		s.ok("completion", "bash").prints(`__start_berth`)
