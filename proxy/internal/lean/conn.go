@@ -72,7 +72,7 @@ func (c *conn) serve() {
 // nil if the head is too long, or its lines do not end in CRLF.
 func (c *conn) readHead(patience time.Duration) ([]byte, error) {
 	_ = c.socket.SetReadDeadline(time.Now().Add(patience)) // the read fails too
-	if _, err := c.reader.Peek(1); err != nil {
+	if err := c.awaitRequest(); err != nil {
 		return nil, err
 	}
 	if !c.state.CompareAndSwap(idle, active) {
@@ -92,6 +92,17 @@ func (c *conn) readHead(patience time.Duration) ([]byte, error) {
 		if _, err := c.reader.Peek(len(read) + 1); err != nil {
 			return nil, err
 		}
+	}
+}
+
+// awaitRequest waits for a request's first byte. Like net/http, it skips the line break that some clients send after a POST.
+func (c *conn) awaitRequest() error {
+	for {
+		next, err := c.reader.Peek(1)
+		if err != nil || next[0] != '\r' && next[0] != '\n' || c.request.Method != http.MethodPost {
+			return err
+		}
+		_, _ = c.reader.Discard(1) // it is buffered
 	}
 }
 

@@ -72,6 +72,7 @@ var conversations = []string{
 	"POST /a?b=%20 HTTP/1.1\r\nhost: h\r\nx-a:1\r\nX-B: \t2 \r\nX-A: 3\r\nContent-Length: 2\r\n\r\nhiGET /b HTTP/1.1\r\nHost: i\r\n\r\n",
 	"POST /large HTTP/1.1\r\nHost: h\r\nConnection: Keep-Alive\r\nContent-Length: 100000\r\n\r\n" + strings.Repeat("x", 100000),
 	"POST /unread HTTP/1.1\r\nHost: h\r\nContent-Length: 27\r\n\r\nGET /a HTTP/1.1\r\nHost:h\r\n\r\n",
+	"POST /a HTTP/1.1\r\nHost: h\r\nContent-Length: 2\r\n\r\nhi\r\n",
 	"GET /unchanged HTTP/1.1\r\nHost: h\r\n\r\n",
 	"GET /short HTTP/1.1\r\nHost: h\r\n\r\n",
 	"GET /slow HTTP/1.1\r\nHost: h\r\n\r\n",
