@@ -31,6 +31,7 @@ type fakeScheduler struct {
 	proxy.Scheduler
 	sets   map[string]*route.Set
 	routes []*route.Route
+	delay  atomic.Pointer[func(route.Step)] // if set, the models have sequences, and it is called before each lease
 
 	mu     sync.Mutex
 	faults []route.Fault
@@ -49,9 +50,12 @@ func newScheduler(server *route.Server) *fakeScheduler {
 	return s
 }
 
-func (s *fakeScheduler) AcquireStep(_ context.Context, model string, _ route.Step) (*route.Lease, error) {
+func (s *fakeScheduler) AcquireStep(_ context.Context, model string, step route.Step) (*route.Lease, error) {
 	if _, err := s.Model(model); err != nil {
 		return nil, err
+	}
+	if delay := s.delay.Load(); delay != nil {
+		(*delay)(step)
 	}
 	return s.sets[model].Acquire(), nil
 }
@@ -108,9 +112,9 @@ func (s *fakeScheduler) idle() bool {
 	return !slices.ContainsFunc(s.routes, func(r *route.Route) bool { return !r.Idle() })
 }
 
-func (*fakeScheduler) Stateful(string) bool { return false }
-func (*fakeScheduler) Ready() bool          { return true }
-func (*fakeScheduler) Drained()             {}
+func (s *fakeScheduler) Stateful(string) bool { return s.delay.Load() != nil }
+func (*fakeScheduler) Ready() bool            { return true }
+func (*fakeScheduler) Drained()               {}
 
 // fakeTriton answers inference as a test tells it to. n counts the attempts, from 1.
 type fakeTriton struct {

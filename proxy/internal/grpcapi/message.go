@@ -21,7 +21,7 @@ type message struct {
 	request
 	stream *stream
 	turn   turn      // nil once the model has proved to be decoupled
-	sent   func()    // lets the next request for the same name go
+	sent   func()    // lets the requests that follow it go
 	last   *response // the final response of the latest attempt, if it had one
 }
 
@@ -56,15 +56,31 @@ func (st *stream) begin(frame wire.Frame) {
 	})
 }
 
-// follow puts m behind the latest request for the same name, and returns a channel
-// that is closed when that one has been sent. It is nil if there is none.
+// line is the requests for one name, or the steps of one of its sequences.
+type line struct{ name, sequence string }
+
+// follow returns a channel that is closed when m may be sent, or nil if it may be now.
+//
+// A request follows all those before it for the same name, but a later step of a sequence follows only its
+// own. A new sequence may be waiting for a draining replica, which in turn waits for that step.
 func (st *stream) follow(m *message) <-chan struct{} {
-	if len(st.lastSent) > 2*maxUnanswered { // all but maxUnanswered of these have been sent
-		maps.DeleteFunc(st.lastSent, func(_ string, sent <-chan struct{}) bool { return isClosed(sent) })
+	if len(st.lastSent) > 4*maxUnanswered { // only the unanswered can be unsent, and each is in at most two lines
+		maps.DeleteFunc(st.lastSent, func(_ line, sent <-chan struct{}) bool { return isClosed(sent) })
 	}
-	before, sent := st.lastSent[m.head.Model], make(chan struct{})
-	st.lastSent[m.head.Model], m.sent = sent, sync.OnceFunc(func() { close(sent) })
-	return before
+	all, own := line{name: m.head.Model}, line{m.head.Model, m.head.Sequence}
+	earlier, lastStep, sent := st.lastSent[all], st.lastSent[own], make(chan struct{})
+	st.lastSent[all], st.lastSent[own], m.sent = sent, sent, sync.OnceFunc(func() { close(sent) })
+	if own == all || m.head.Start || earlier == nil || earlier == lastStep || isClosed(earlier) {
+		return earlier
+	}
+	allSent := make(chan struct{})
+	st.lastSent[all] = allSent
+	st.running.Go(func() {
+		<-earlier
+		<-sent
+		close(allSent)
+	})
+	return lastStep
 }
 
 func isClosed(c <-chan struct{}) bool {

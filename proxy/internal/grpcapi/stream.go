@@ -25,8 +25,8 @@ const maxUnanswered = 1024
 //
 // Each request runs on a goroutine of its own, so that one that waits for a load
 // holds up no other model's. Triton's two orders are kept all the same: requests
-// for one name reach it in the order they came, and all responses but a decoupled
-// model's return in that order.
+// for one name reach it in the order they came (but see follow), and all responses
+// but a decoupled model's return in that order.
 type stream struct {
 	server   *server
 	client   grpc.ServerStream
@@ -38,7 +38,7 @@ type stream struct {
 	end context.CancelCauseFunc
 
 	turns    chan turn
-	lastSent map[string]<-chan struct{} // by name; closed once its latest request has gone to Triton
+	lastSent map[line]<-chan struct{} // closed once all of the line has gone to Triton
 	running  sync.WaitGroup
 
 	sending sync.Mutex
@@ -64,7 +64,7 @@ func (s *server) streamInfer(_ any, client grpc.ServerStream) error {
 	}
 	st := &stream{
 		server: s, client: client, metadata: s.forwarded(ctx), strict: firstValue(ctx, errorsAsStatus) == "true",
-		turns: make(chan turn, maxUnanswered), lastSent: map[string]<-chan struct{}{},
+		turns: make(chan turn, maxUnanswered), lastSent: map[line]<-chan struct{}{},
 	}
 	st.ctx, st.end = context.WithCancelCause(ctx)
 	st.links = links{ctx: outgoing(st.ctx, st.metadata), spool: s.Spool}
