@@ -234,3 +234,21 @@ func TestAnUpdateFindsRoomOrTakesTurns(t *testing.T) {
 		})
 	}
 }
+
+func TestAModelThatIgnoresItsDeviceLoadsAfterThatGPUIsReplaced(t *testing.T) {
+	simulate(t, func(w *world) {
+		f := w.addServer(false, 8*gib, 16*gib)
+		w.put(fakeModel{name: "stray", size: gib, ignoresDevice: true})
+		w.start()
+		w.infer("stray")
+		w.wantHolding("stray@s0-gpu0")
+		w.halt()
+		w.with(func() {
+			f.crash()
+			f.spec.Devices[0].ID = "s0-new"
+		})
+		w.start()
+		w.infer("stray")
+		w.wantHolding("stray@s0-new")
+	})
+}

@@ -86,6 +86,12 @@ func (s *Scheduler) addServer(source fleet.Server) *server {
 		d.draining = s.state.drained[d.ID]
 		srv.devices, s.devices[d.ID] = append(srv.devices, d), d
 	}
+	lacks := func(id string) bool { return s.devices[id] == nil || s.devices[id].server != srv }
+	for _, h := range s.state.history {
+		if slices.ContainsFunc(h.Lands[srv.Name], lacks) {
+			delete(h.Lands, srv.Name) // it has other GPUs now, and the next load shows which are taken
+		}
+	}
 	s.servers = append(s.servers, srv)
 	return srv
 }
