@@ -100,7 +100,8 @@ func (s *Scheduler) derive(m *model) {
 	}
 	slices.Sort(needs)
 	m.needs = slices.Compact(needs)
-	m.stateful.Store(m.opaque() || m.ensemble() || c.GetSequenceBatching() != nil)
+	// What is loaded counts too, since it serves on after an update that is broken or has no sequences.
+	m.stateful.Store(m.opaque() || len(m.needs) > 0 || c.GetSequenceBatching() != nil || slices.ContainsFunc(m.replicas, (*replica).stateful))
 	s.wake.send()
 }
 

@@ -196,6 +196,11 @@ func (r *replica) users() (users []*replica) {
 	return users
 }
 
+// stateful reports whether the replica, or one of its parts, may have sequences.
+func (r *replica) stateful() bool {
+	return len(r.needs) > 0 || r.config.Proto().GetSequenceBatching() != nil
+}
+
 func (r *replica) staying() bool { return r.state == api.ReplicaReady && !r.claimed }
 
 // displaced reports whether the replica has memory on a device that is being drained.

@@ -108,6 +108,9 @@ func (r *replica) slots() int {
 // sequenceIdle is how long Triton keeps an idle sequence of the model or its parts; 0 if they have none.
 func (s *Scheduler) sequenceIdle(m *model) (idle time.Duration) {
 	parts, _ := s.parts(m)
+	for _, r := range m.replicas {
+		parts = append(parts, r.needs...) // a broken config names none
+	}
 	for _, part := range parts {
 		for _, r := range part.replicas {
 			if batching := r.config.Proto().GetSequenceBatching(); batching != nil {

@@ -150,6 +150,37 @@ func TestASequenceHoldsItsReplicaUntilItIdlesOut(t *testing.T) {
 	})
 }
 
+func TestASequenceStaysOnItsReplicaWhateverTheFilesSay(t *testing.T) {
+	for _, name := range []string{"chat", "ensemble", "caller"} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.addServer(true, 16*gib)
+				w.addServer(true, 16*gib)
+				w.config.Models = []config.Model{{Name: "caller", Needs: []string{"chat"}}}
+				w.put(fakeModel{name: "chat", size: gib, sequence: true}, fakeModel{name: "ensemble", steps: []string{"chat"}}, fakeModel{name: "caller", size: gib})
+				w.start()
+				w.load(name, api.LoadRequest{Replicas: new(2)})
+				update := w.models[name]
+				update.revision, update.badConfig = 1, true
+				w.put(update)
+				time.Sleep(time.Second)
+				var devices []string
+				for i := range 4 {
+					device, err := w.use(w.ctx, w.Scheduler, name, route.Step{Sequence: "1", Start: i == 0}, 0)
+					if err != nil {
+						w.t.Fatal(err)
+					}
+					devices = append(devices, device)
+					time.Sleep(2 * time.Second)
+				}
+				if len(slices.Compact(slices.Clone(devices))) != 1 {
+					w.t.Errorf("the steps went to %v", devices)
+				}
+			})
+		})
+	}
+}
+
 func TestReplicasFollowTheQueue(t *testing.T) {
 	simulate(t, func(w *world) {
 		for range 4 {

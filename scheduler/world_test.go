@@ -53,7 +53,7 @@ type fakeModel struct {
 	steps    []string
 	sequence bool
 
-	broken, hangs, hangsAtUnload, ignoresDevice bool
+	broken, badConfig, hangs, hangsAtUnload, ignoresDevice bool
 }
 
 func (m fakeModel) config() *tritonclient.ModelConfig {
@@ -333,7 +333,11 @@ func (r fakeRepository) Lookup(name string) (repository.Model, bool) {
 	if !ok || r.w.hidden {
 		return repository.Model{}, false
 	}
-	return repository.Model{Name: name, Revision: fmt.Sprint("r", m.revision), Config: m.config(), Versions: []string{"1"}, FileBytes: m.files}, true
+	files := repository.Model{Name: name, Revision: fmt.Sprint("r", m.revision), Config: m.config(), Versions: []string{"1"}, FileBytes: m.files}
+	if m.badConfig {
+		files.Config, files.Problem = nil, errors.New("its config does not parse")
+	}
+	return files, true
 }
 
 func (r fakeRepository) Watch(ctx context.Context, changed func(string)) {
