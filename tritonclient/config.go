@@ -1,6 +1,7 @@
 package tritonclient
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -22,7 +23,7 @@ import (
 //
 // A ModelConfig is safe for concurrent use. The zero value is an empty config.
 type ModelConfig struct {
-	tree    map[string]any // the truth; never changed once built, so copies share it
+	json    []byte // the truth, as text since maps take ten times the memory; never changed, so copies share it
 	view    *inference.ModelConfig
 	unknown []ConfigError
 }
@@ -74,13 +75,12 @@ func parseModelConfig(file string, text []byte) (*ModelConfig, error) {
 	if failure != nil {
 		return nil, new(locate(failure))
 	}
-	c := &ModelConfig{tree: tree, view: new(inference.ModelConfig)}
+	c := &ModelConfig{view: new(inference.ModelConfig)}
 	for _, p := range unknown {
 		c.unknown = append(c.unknown, locate(p))
 	}
-	data, err := json.Marshal(tree)
-	if err == nil {
-		err = protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, c.view)
+	if c.json, err = json.Marshal(tree); err == nil {
+		err = protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(c.json, c.view)
 	}
 	if err != nil {
 		return nil, &ConfigError{file, 1, 1, err.Error()}
@@ -124,10 +124,19 @@ func (c *ModelConfig) Unknown() []ConfigError { return slices.Clone(c.unknown) }
 
 // MarshalJSON returns the config as a load takes it, with names in snake case.
 func (c ModelConfig) MarshalJSON() ([]byte, error) {
-	if c.tree == nil {
+	if c.json == nil {
 		return []byte("{}"), nil
 	}
-	return json.Marshal(c.tree)
+	return slices.Clone(c.json), nil
+}
+
+// tree returns the config as maps and slices that are the caller's own.
+func (c *ModelConfig) tree() map[string]any {
+	tree := map[string]any{}
+	decoder := json.NewDecoder(bytes.NewReader(c.json))
+	decoder.UseNumber()
+	_ = decoder.Decode(&tree) // it is this package's own JSON, or there is none
+	return tree
 }
 
 // UnmarshalJSON replaces c by the parsed config.

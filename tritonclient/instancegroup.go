@@ -1,7 +1,7 @@
 package tritonclient
 
 import (
-	"maps"
+	"encoding/json"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -18,16 +18,16 @@ type InstanceGroup struct {
 	Count int32
 	GPUs  []int32
 
-	tree map[string]any
-	view *inference.ModelInstanceGroup
+	source *ModelConfig // nil for a new group
+	index  int
+	view   *inference.ModelInstanceGroup
 }
 
 // InstanceGroups returns the config's groups, in the order of Proto().InstanceGroup.
 func (c *ModelConfig) InstanceGroups() []InstanceGroup {
 	var groups []InstanceGroup
 	for i, view := range c.Proto().InstanceGroup {
-		tree := c.tree["instance_group"].([]any)[i].(map[string]any)
-		groups = append(groups, InstanceGroup{view.Name, view.Kind, view.Count, slices.Clone(view.Gpus), tree, view})
+		groups = append(groups, InstanceGroup{view.Name, view.Kind, view.Count, slices.Clone(view.Gpus), c, i, view})
 	}
 	return groups
 }
@@ -35,23 +35,25 @@ func (c *ModelConfig) InstanceGroups() []InstanceGroup {
 // WithInstanceGroups returns a copy of c in which only instance_group differs.
 // With no groups, the copy has none.
 func (c *ModelConfig) WithInstanceGroups(groups ...InstanceGroup) *ModelConfig {
-	out := &ModelConfig{tree: map[string]any{}, view: proto.CloneOf(c.Proto()), unknown: c.unknown}
-	maps.Copy(out.tree, c.tree)
-	delete(out.tree, "instance_group")
+	out, tree := &ModelConfig{view: proto.CloneOf(c.Proto()), unknown: c.unknown}, c.tree()
+	delete(tree, "instance_group")
 	out.view.InstanceGroup = nil
 	var trees []any
 	for _, g := range groups {
 		trees = append(trees, g.toTree())
-		out.tree["instance_group"] = trees
+		tree["instance_group"] = trees
 		out.view.InstanceGroup = append(out.view.InstanceGroup, g.toProto())
 	}
+	out.json, _ = json.Marshal(tree) // it holds only what JSON gave, names and numbers
 	return out
 }
 
 // toTree rewrites only the fields that were changed.
 func (g InstanceGroup) toTree() map[string]any {
 	tree := map[string]any{}
-	maps.Copy(tree, g.tree)
+	if g.source != nil {
+		tree = g.source.tree()["instance_group"].([]any)[g.index].(map[string]any)
+	}
 	if g.Name != g.view.GetName() {
 		tree["name"] = g.Name
 	}
