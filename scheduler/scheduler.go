@@ -22,6 +22,9 @@ import (
 // tick is how often the loop runs when nothing wakes it.
 const tick = 250 * time.Millisecond
 
+// longTurn is the time of a turn after which the loop rests for as long.
+const longTurn = 2 * time.Millisecond
+
 // Options is what a Scheduler works with. It closes none of it.
 type Options struct {
 	Config     config.Config
@@ -128,8 +131,13 @@ func (s *Scheduler) loop(ctx context.Context) error {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
-		if err := s.step(time.Now()); err != nil {
+		begun := time.Now()
+		if err := s.step(begun); err != nil {
 			return err
+		}
+		// In a large fleet there is always a wake-up waiting, and the loop would leave the mutex to nobody else.
+		if took := time.Since(begun); took > longTurn {
+			sleep(ctx, min(took, tick))
 		}
 		select {
 		case <-ctx.Done():

@@ -59,6 +59,8 @@ type agent struct {
 	Options
 	servers map[string]*server // by their name in the cluster
 
+	welcomed chan struct{} // closed once gateways is first set
+
 	mu       sync.Mutex
 	gateways peer.ID
 	term     int64 // the highest seen
@@ -72,7 +74,7 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
-	a := &agent{Options: o, servers: map[string]*server{}}
+	a := &agent{Options: o, servers: map[string]*server{}, welcomed: make(chan struct{})}
 	hello := Hello{Name: o.Name, ID: identity.ID, Address: o.Address}
 	for _, source := range o.Servers {
 		spec := qualify(source.Spec(), o.Name)
@@ -147,7 +149,10 @@ func (a *agent) announce(ctx context.Context, hello Hello) (api.Welcome, error) 
 	welcome, err := a.Join(ctx, announcement)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if id := peer.ID(welcome.Gateways); err == nil && id != a.gateways {
+	if id := peer.ID(welcome.Gateways); err == nil && id != "" && id != a.gateways {
+		if a.gateways == "" {
+			close(a.welcomed)
+		}
 		a.gateways, a.term = id, 0 // another cluster counts its terms afresh
 	}
 	return welcome, err

@@ -58,8 +58,7 @@ func TestAnAgentObeysTheLatestLeader(t *testing.T) {
 		})
 	}()
 	t.Cleanup(func() { must(0, <-ended) })
-	<-heard
-	hello := <-heard // by now it has read the first answer
+	hello := <-heard
 	connect := func(ctx context.Context, identity *peer.Identity, term int64) (fleet.Conn, error) {
 		return Leader{Identity: identity, Term: term}.Remote(hello)[0].Connect(ctx)
 	}

@@ -12,11 +12,7 @@ import (
 	"github.com/berth-gateway/berth/tritonclient"
 )
 
-const (
-	// An agent admits gateways only once it has read the answer to its first Hello, which the first call can overtake.
-	introduction = 200 * time.Millisecond
-	stopTimeout  = 5 * time.Second
-)
+const stopTimeout = 5 * time.Second
 
 // Leader is a gateway that controls agents.
 type Leader struct {
@@ -50,12 +46,7 @@ func (r *remote) Spec() fleet.Spec { return r.spec }
 func (r *remote) order() order { return order{Term: r.leader.Term, Server: r.spec.Name} }
 
 func (r *remote) Connect(ctx context.Context) (fleet.Conn, error) {
-	begun := time.Now()
 	info, err := connectCall.Call(ctx, r.client, r.order())
-	if errors.Is(err, peer.ErrUnreachable) && time.Since(begun) < introduction {
-		time.Sleep(introduction)
-		info, err = connectCall.Call(ctx, r.client, r.order())
-	}
 	if errors.Is(err, peer.ErrUnreachable) {
 		return nil, fmt.Errorf("%w; check that its agent runs, and that gateways can reach it there (see its --listen and --advertise)", err)
 	} else if err != nil {

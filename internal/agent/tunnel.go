@@ -42,6 +42,10 @@ func (a *agent) accept(ctx context.Context, l net.Listener, door *door) {
 func (a *agent) sort(ctx context.Context, conn *tls.Conn, door *door) bool {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
+	select {
+	case <-a.welcomed: // the leader's first call can overtake its answer to the first Hello
+	case <-ctx.Done():
+	}
 	if conn.HandshakeContext(ctx) != nil {
 		return false
 	}

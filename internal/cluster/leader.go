@@ -139,7 +139,8 @@ func (l *Leader) admit(ctx context.Context, hello agent.Hello, record []byte) er
 	if err := l.enrol(hello); err != nil {
 		return err
 	}
-	if err := l.store.Apply(ctx, store.Change{Bucket: AgentsBucket, Key: hello.Name, Value: record}); err != nil {
+	// An agent that has tired of waiting, among many that join at once, is in by its next try.
+	if err := l.store.Apply(context.WithoutCancel(ctx), store.Change{Bucket: AgentsBucket, Key: hello.Name, Value: record}); err != nil {
 		l.remove(l.agents[hello.Name])
 		return &api.Error{Code: api.CodeUnavailable, Message: fmt.Sprintf("the agent cannot be stored: %v", err)}
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,13 +30,15 @@ type routeCopy struct {
 	*route.Route
 	gateway   *Gateway
 	model     *mirrored
+	host      *mirroredServer
 	view      routeView
 	announced chan struct{} // closed once the proxy has been told of the model's latest load
 }
 
 type mirroredServer struct {
-	view serverView
 	*route.Server
+	view       serverView
+	announcing sync.Mutex // one at a time, or adopting its models would open a connection for each
 }
 
 func (g *Gateway) model(name string) *mirrored {
@@ -80,7 +83,7 @@ func (g *Gateway) connect(ctx context.Context, views []serverView) map[string]*m
 	for i, v := range views {
 		s := g.servers[v.Name]
 		if s == nil || !reflect.DeepEqual(s.view, v) {
-			s = &mirroredServer{v, g.reach(v)}
+			s = &mirroredServer{Server: g.reach(v), view: v}
 			g.observer.ServerUp(ctx, s.Server)
 		}
 		servers[v.Name], live[i] = s, s.Server
@@ -128,7 +131,7 @@ func (g *Gateway) set(name string, view *modelView, newTerm bool) (opened []*rou
 		case s == nil:
 			continue
 		case c == nil || c.Server() != s.Server:
-			c = &routeCopy{gateway: g, model: m}
+			c = &routeCopy{gateway: g, model: m, host: s}
 			c.Route = route.New(s.Server, c)
 		case !newTerm && c.view.ClosedAt != v.ClosedAt, newTerm && before.Revision != view.Revision:
 			c.Close() // it was loaded anew, and an open stream would keep the old copy in memory
@@ -166,7 +169,9 @@ func (g *Gateway) announce(ctx context.Context, opened []*routeCopy) {
 	g.tasks.Go(func() {
 		defer close(done)
 		for _, c := range opened {
+			c.host.announcing.Lock()
 			g.observer.Loaded(ctx, c.Server(), c.model.name)
+			c.host.announcing.Unlock()
 		}
 	})
 }

@@ -132,6 +132,10 @@ func (n *node) run(ctx context.Context) error {
 			n.proxy.FollowAliases(ctx, n.etcd.Watch)
 			return nil
 		})
+		group.Go(func() error {
+			keepHeapTight(ctx)
+			return nil
+		})
 	}
 	group.Go(func() error {
 		n.reloadOnSignal(ctx)

@@ -134,3 +134,22 @@ func TestAServerFromDNS(t *testing.T) {
 		t.Error("the model was loaded again")
 	}
 }
+
+// This is the shape of docker-compose.cluster.yml.
+func TestGatewaysShareAnAttachedTriton(t *testing.T) {
+	t.Parallel()
+	repo := rig.NewRepository(t, first, second)
+	triton := rig.StartTriton(t, rig.TritonOptions{Repository: repo.Dir, Explicit: true, FastLoads: true})
+	options := rig.BerthOptions{
+		Repository: repo.Dir, State: "etcd://" + rig.StartEtcd(t, "http").Addr,
+		Config: fmt.Sprintf("servers: [{http: %q, grpc: %q, memory: 8GiB}]", triton.HTTP, triton.GRPC),
+	}
+	leader, follower := rig.StartBerth(t, options), rig.StartBerth(t, options)
+	load := startTraffic(t, []*rig.Berth{follower}, first)
+	worker := leader.MustInfer(first).PID
+	leader.Stop()
+	follower.MustInfer(second)
+	if load.finish(t); follower.MustInfer(first).PID != worker {
+		t.Error("the change of leader cost the Triton its model")
+	}
+}

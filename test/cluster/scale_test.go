@@ -71,7 +71,14 @@ func TestAThousandDevices(t *testing.T) {
 
 	phase("1,000 devices join with 9,000 models", func() {
 		simulateHosts(t, gateways)
-		awaitDevices(t, gateways[0], simHosts*simGPUs)
+		rig.Eventually(t, "every model to be adopted", func() bool {
+			time.Sleep(2 * time.Second) // the list is long
+			adopted := 0
+			for _, d := range gateways[0].Devices() {
+				adopted += len(d.Replicas)
+			}
+			return adopted == simModels-simCold
+		})
 	})
 	if writes := phase("1,000 placements", func() { request(t, gateways, simModels-simCold, simModels) }); writes > 5*simCold {
 		t.Error("a placement takes more than five writes")

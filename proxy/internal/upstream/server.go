@@ -27,6 +27,10 @@ import (
 // callTimeout bounds the calls that Triton answers without running a model.
 const callTimeout = 10 * time.Second
 
+// agentIdle is how long an unused gRPC connection to an agent's server is kept. There may be
+// a thousand, and each costs more memory than its server's models.
+const agentIdle = 3 * time.Second
+
 // Server is the proxy's connections to one Triton.
 type Server struct {
 	*route.Server
@@ -41,11 +45,15 @@ func connect(srv *route.Server) (*Server, error) {
 		// TLS has a buffer of its own, and a second for each of a thousand servers would be most of a gateway's memory.
 		security, readBuffer = credentials.NewTLS(srv.TLS), 0
 	}
+	var idle time.Duration // for ever
+	if srv.Managed && !srv.Local {
+		idle = agentIdle
+	}
 	// There are no keepalive pings, which Triton punishes. The scheduler notices a frozen server.
 	conn, err := grpc.NewClient("passthrough:///"+srv.GRPC,
 		grpc.WithTransportCredentials(security),
 		grpc.WithNoProxy(),
-		grpc.WithIdleTimeout(0),
+		grpc.WithIdleTimeout(idle),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
 			MinConnectTimeout: 5 * time.Second,
