@@ -126,7 +126,7 @@ func (o routeOwner) Changed() {
 	if s.opts.Feed == nil {
 		return
 	}
-	c := route.Change{Route: r.route, Gone: r.gone || r.dead, Model: m.name, Revision: m.revision(), Stateful: m.stateful.Load()}
+	c := route.Change{Route: r.route, Gone: r.gone || r.dead, Loading: r.changing, Model: m.name, Revision: m.revision(), Stateful: m.stateful.Load()}
 	if m.files != nil && m.settings.Upload == nil {
 		c.Versions = m.files.Versions
 	}

@@ -115,6 +115,7 @@ func (h *hub) feed(c route.Change) {
 		r.ClosedAt = e.routesAt
 	}
 	r.Server, r.Devices, r.Open = c.Route.Server().Name, c.Route.Devices(), open
+	r.Loaded = r.Loaded || c.Loading
 	if c.Gone {
 		r.hold(0, 0)
 		e.routes = slices.Delete(e.routes, i, i+1)

@@ -142,7 +142,10 @@ func (g *Gateway) set(name string, view *modelView, newTerm bool) (opened []*rou
 			c.Close()
 		} else if !c.IsOpen() {
 			c.Open()
-			opened = append(opened, c)
+			// Only leaders load into an agent's server, so what is adopted there was described when it loaded.
+			if v.Loaded || !s.Managed || before.Revision != view.Revision {
+				opened = append(opened, c)
+			}
 		}
 	}
 	m.routes.Store(routes)

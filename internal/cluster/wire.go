@@ -73,6 +73,7 @@ type modelView struct {
 type routeView struct {
 	Server, Devices string
 	Open            bool
+	Loaded          bool   `json:",omitempty"` // this leader has loaded it
 	ClosedAt        uint64 `json:",omitempty"` // the version at which it last closed
 }
 

@@ -11,7 +11,7 @@ import (
 const (
 	// headroom is how much garbage may gather before it is collected, unless that is below leastGCPercent of the heap.
 	headroom       = 24 << 20
-	leastGCPercent = 10
+	leastGCPercent = 20
 )
 
 // keepHeapTight collects sooner as the heap grows, until ctx ends. A large fleet's books

@@ -11,7 +11,7 @@ import (
 // Listen opens a port for peers, and returns the address to tell them. Without an
 // address it takes a free port, on the interface that reaches toward, a host and port.
 func Listen(ctx context.Context, address, advertise, toward string) (l net.Listener, public string, err error) {
-	host, port, _ := net.SplitHostPort(address)
+	host, _, _ := net.SplitHostPort(address)
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		route, err := new(net.Dialer).DialContext(ctx, "udp", toward) // sends nothing
 		if err != nil {
@@ -26,6 +26,6 @@ func Listen(ctx context.Context, address, advertise, toward string) (l net.Liste
 	if _, _, err := net.SplitHostPort(advertise); err == nil {
 		return l, advertise, nil
 	}
-	_, port, _ = net.SplitHostPort(l.Addr().String())
+	_, port, _ := net.SplitHostPort(l.Addr().String())
 	return l, net.JoinHostPort(cmp.Or(strings.Trim(advertise, "[]"), host), port), nil
 }

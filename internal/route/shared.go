@@ -17,8 +17,9 @@ func (r *Route) changed() {
 
 // Change is a route that is new, different or gone, with what a gateway must know of its model.
 type Change struct {
-	Route *Route
-	Gone  bool
+	Route   *Route
+	Gone    bool
+	Loading bool // it comes of a load, and not of an adoption or a drain
 
 	Model, Revision string
 	Versions        []string
