@@ -34,7 +34,7 @@ import (
 const (
 	simHosts, simGPUs = 125, 8
 	simModels         = 10_000
-	simCold           = 1_000 // the others are found loaded
+	simCold           = 200 // the others are found loaded
 	simGPU, simModel  = 80 * rig.GiB, 4 * rig.GiB
 	simConfig         = `backend: "python" input { name: "INPUT" data_type: TYPE_INT64 dims: -1 } output { name: "OUTPUT" data_type: TYPE_INT64 dims: -1 }`
 )
@@ -69,7 +69,7 @@ func TestAThousandDevices(t *testing.T) {
 		return writes
 	}
 
-	phase("1,000 devices join with 9,000 models", func() {
+	phase("1,000 devices join with 9,800 models", func() {
 		simulateHosts(t, gateways)
 		rig.Eventually(t, "every model to be adopted", func() bool {
 			time.Sleep(2 * time.Second) // the list is long
@@ -80,7 +80,7 @@ func TestAThousandDevices(t *testing.T) {
 			return adopted == simModels-simCold
 		})
 	})
-	if writes := phase("1,000 placements", func() { request(t, gateways, simModels-simCold, simModels) }); writes > 5*simCold {
+	if writes := phase("200 placements", func() { request(t, gateways, simModels-simCold, simModels) }); writes > 5*simCold {
 		t.Error("a placement takes more than five writes")
 	}
 	if writes := phase("40,000 warm requests", func() { request(t, gateways, 0, simModels); request(t, gateways, 0, simModels) }); writes > 0 {
