@@ -121,6 +121,7 @@ func (c *callers) hurry(random *rand.Rand) {
 		}
 	}
 	c.verdict.judge(o)
+	time.Sleep(time.Second) // each refusal leaves a load in line, which would crowd out the other callers
 }
 
 // lateness allows for a busy machine, and for an attempt on a frozen server before the wait began.

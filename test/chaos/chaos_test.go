@@ -107,6 +107,7 @@ func (w *world) pass() {
 		}
 		hardship, blow := hardships[j], blows[order[i]]
 		w.t.Logf("%s %s, then %s", time.Now().Format("15:04:05.000"), hardship.name, blow.name)
+		w.awaitTraffic()
 		relieve := hardship.begin(w)
 		w.linger()
 		heal := blow.begin(w)
@@ -116,6 +117,13 @@ func (w *world) pass() {
 		w.awaitServers()
 		w.verdict.count("faults", 2)
 	}
+}
+
+// awaitTraffic waits until requests flow again, so that the next fault has some to harm.
+func (w *world) awaitTraffic() {
+	answered := func() int { return w.verdict.counted("right: HTTP request") + w.verdict.counted("right: gRPC request") }
+	before := answered()
+	rig.Eventually(w.t, "requests to be answered", func() bool { return answered() >= before+20 })
 }
 
 // linger lets the traffic meet whatever has just happened.

@@ -38,7 +38,7 @@ func (c *callers) hangUp(random *rand.Rand) {
 		_, _ = c.grpc.Infer(ctx, q.Request)
 	}
 	c.verdict.count("hang-ups", 1)
-	time.Sleep(200 * time.Millisecond)
+	time.Sleep(400 * time.Millisecond)
 }
 
 func (c *callers) sendHalf(m rig.Model) {
