@@ -72,6 +72,11 @@ func (h *Host) manage(cfg config.Config, system discover.SystemInfo, options lau
 	var devices []Device
 	if cfg.CPU == (config.CPU{}) {
 		devices = h.usableGPUs(system, cfg.Triton.Vendors)
+		// Devices are found only once, so a driver that hangs for a moment would leave the GPUs idle for good.
+		if i := slices.IndexFunc(system.Errors, timedOut); len(devices) == 0 && i >= 0 {
+			return fmt.Errorf("cannot tell whether this host has GPUs (%s); start again once `berth devices` answers, "+
+				"or serve from RAM with --cpu-devices 1", system.Errors[i])
+		}
 	}
 	// Among several machines, one without a GPU is there to be a gateway.
 	if len(devices) == 0 && (cfg.CPU != config.CPU{} || !cfg.Clustered()) {
@@ -100,6 +105,10 @@ func (h *Host) manage(cfg config.Config, system discover.SystemInfo, options lau
 		h.Servers = append(h.Servers, newManaged(device, options, h.meter))
 	}
 	return nil
+}
+
+func timedOut(discoveryError string) bool {
+	return strings.Contains(discoveryError, "no answer within")
 }
 
 // usableGPUs returns the GPUs that a server can drive, and notes the others.

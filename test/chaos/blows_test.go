@@ -140,6 +140,7 @@ func (w *world) killBerth(aim func()) func() {
 	aim()
 	w.berth.Kill()
 	return func() {
+		w.gpus.SetSMI(rig.SMIWorks) // or Berth refuses to start
 		w.awaitNoTrace()
 		w.berth.Restart()
 		end()

@@ -41,6 +41,7 @@ auth: {keys: [{key: admin, role: admin}, {name: slow, key: slow, role: infer, ra
 type site struct{ *rig.Berth }
 
 func TestPastEachLimit(t *testing.T) {
+	t.Parallel()
 	repo := rig.NewRepository(t, plain, held, stuck)
 	triton := rig.StartTriton(t, rig.TritonOptions{Repository: repo.Dir, Explicit: true, FastLoads: true})
 	berth := rig.StartBerth(t, rig.BerthOptions{Repository: repo.Dir, Key: "admin",
