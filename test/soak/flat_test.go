@@ -3,8 +3,8 @@
 package soak
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"testing"
 	"time"
 
@@ -18,7 +18,7 @@ func TestAMillionRequestsAndAThousandEvictions(t *testing.T) {
 		cycles         = 1000 / rounds
 		models, room   = 40, 10
 		hot            = 4
-		batch          = 10 // four over HTTP, three over gRPC and three on a stream
+		batch          = 100 // 60 over HTTP, 20 over gRPC and 20 on a stream
 	)
 	server := startNull(t)
 	berth := server.attach(t, newRepository(t, models), room)
@@ -35,23 +35,23 @@ func TestAMillionRequestsAndAThousandEvictions(t *testing.T) {
 		}()
 		spread(t, 32, requests/batch, func(ctx context.Context, i int) error {
 			model := modelName(i % hot)
-			err := errors.Join(e.overHTTP(ctx, model), e.overStream(ctx, model, 3))
-			for range 3 {
-				err = errors.Join(err, e.overHTTP(ctx, model), e.overGRPC(ctx, model))
+			err := e.overStream(ctx, model, 20)
+			for range 20 {
+				err = cmp.Or(err, e.overHTTP(ctx, model), e.overHTTP(ctx, model), e.overHTTP(ctx, model), e.overGRPC(ctx, model))
 			}
 			return err
 		})
 		must(t, <-cycled)
 	}
 	for range warmUp {
-		round(requests / 10)
+		round(requests / 25)
 	}
 	u, begun, sent, loads := usage{}, time.Now(), e.serial.Load(), server.loads.Load()
 	for range rounds {
 		round(requests)
 		u.sample(t, berth)
+		t.Logf("%d requests and %d loads in %v", e.serial.Load()-sent, server.loads.Load()-loads, time.Since(begun).Round(time.Second))
 	}
-	t.Logf("%d requests and %d loads in %v", e.serial.Load()-sent, server.loads.Load()-loads, time.Since(begun).Round(time.Second))
 	u.checkFlat(t)
 }
 
