@@ -47,14 +47,28 @@ func (s *Scheduler) decide(intents []*intent, now time.Time) {
 		}
 		if snap == nil {
 			snap = new(s.snapshot(now))
-			for _, plan := range waiting {
-				snap.Apply(plan)
-			}
 		}
-		if plan := s.plan(*snap, in); s.follow(in, &plan, now) {
-			snap = nil
-		} else {
+		plan := s.plan(*snap, in)
+		if !s.follow(in, &plan, now) {
 			waiting = append(waiting, plan)
+			snap.Apply(plan)
+		} else if in.replica != nil {
+			s.refresh(snap, in.replica.link.server.Name, waiting)
+		} else {
+			s.refresh(snap, plan.Server, waiting)
+		}
+	}
+}
+
+// refresh brings one server's part of a snapshot up to date, with the claims of the plans that wait for it.
+func (s *Scheduler) refresh(snap *planner.Snapshot, server string, waiting []api.Plan) {
+	for i, d := range snap.Devices {
+		if d.Server == server {
+			snap.Devices[i] = s.deviceView(s.devices[d.ID], snap.Now)
+		}
+	}
+	for _, plan := range waiting {
+		if plan.Server == server {
 			snap.Apply(plan)
 		}
 	}

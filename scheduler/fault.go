@@ -99,6 +99,9 @@ func (s *Scheduler) discard(ctx context.Context, r *replica) {
 
 // makeWay evicts idle models from under one that has run out of memory while serving.
 func (s *Scheduler) makeWay(ctx context.Context, r *replica) {
+	if r.link.server.link != r.link {
+		return // its server's models are still being adopted
+	}
 	now, devices := time.Now(), r.devices()
 	for _, sh := range r.shares {
 		if d := sh.device; now.Sub(d.relievedAt) > reliefPause {

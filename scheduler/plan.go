@@ -9,9 +9,6 @@ import (
 	"github.com/berth-gateway/berth/internal/planner"
 )
 
-// keptCandidates bounds a plan's record in a large fleet.
-const keptCandidates = 64
-
 // plan asks the planner, and leaves all as it is.
 func (s *Scheduler) plan(snap planner.Snapshot, in *intent) api.Plan {
 	var plan api.Plan
@@ -19,13 +16,6 @@ func (s *Scheduler) plan(snap planner.Snapshot, in *intent) api.Plan {
 		plan = s.planRenewal(snap, in)
 	} else {
 		plan = s.planReplica(snap, in)
-	}
-	if len(plan.Devices) > keptCandidates {
-		kept := slices.Clone(plan.Devices[:keptCandidates])
-		if i := slices.IndexFunc(plan.Devices, func(c api.Candidate) bool { return c.Chosen }); i >= keptCandidates {
-			kept[keptCandidates-1] = plan.Devices[i]
-		}
-		plan.Devices = kept
 	}
 	plan.Reason = in.why
 	return plan

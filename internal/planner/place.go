@@ -12,6 +12,9 @@ import (
 	"github.com/berth-gateway/berth/internal/units"
 )
 
+// keptCandidates bounds a plan's record in a large fleet: it has the devices with most room, and the best.
+const keptCandidates = 64
+
 // Place plans one more replica of the request's model. It leaves the snapshot as it was.
 func Place(s Snapshot, req Request) api.Plan {
 	plan := placeWhole(s, req)
@@ -27,7 +30,7 @@ func Place(s Snapshot, req Request) api.Plan {
 func placeWhole(s Snapshot, req Request) api.Plan {
 	plan := api.Plan{
 		Model: req.Parts[len(req.Parts)-1].Model, Time: s.Now,
-		Load: []api.Placement{}, Evict: []api.Eviction{}, Devices: make([]api.Candidate, 0, len(s.Devices)),
+		Load: []api.Placement{}, Evict: []api.Eviction{}, Devices: make([]api.Candidate, 0, min(len(s.Devices), keptCandidates+1)),
 	}
 	if len(s.Devices) == 0 {
 		plan.Outcome, plan.Summary = api.NoDevice, "there is no device"
@@ -44,6 +47,9 @@ func placeWhole(s Snapshot, req Request) api.Plan {
 	}
 	for i := range offers {
 		o := &offers[i]
+		if i >= keptCandidates && o != best {
+			continue
+		}
 		plan.Devices = append(plan.Devices, api.Candidate{
 			Device: o.device.ID, RoomBytes: max(o.device.Room, 0), Chosen: o == best && o.verdict <= later, Reason: o.reason(best),
 		})
