@@ -27,11 +27,12 @@ func (n *node) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	n.scheduler.Configure(cfg.Models) // first, since switching an alias loads its target
 	if err := n.proxy.Configure(ctx, cfg); err != nil {
-		return err
+		n.Logger.Error("reloaded the models' settings and the keys, but an alias keeps its old target", zap.Error(err))
+	} else {
+		n.Logger.Info("reloaded the models' settings, the aliases and the keys")
 	}
-	n.scheduler.Configure(cfg.Models)
-	n.Logger.Info("reloaded the models' settings, the aliases and the keys")
 	if !reflect.DeepEqual(fixed(cfg), fixed(n.Config)) {
 		n.Logger.Warn("other settings have changed too, and take effect at the next start")
 	}

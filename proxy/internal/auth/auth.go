@@ -88,7 +88,10 @@ func unknownKey(authorization, needed string) error {
 }
 
 // HasKeys reports whether any key is set. If so, Authorization is Berth's and goes no further.
-func (g *Guard) HasKeys() bool { return len(g.ring.Load().keys) > 0 }
+func (g *Guard) HasKeys() bool {
+	ring := g.ring.Load()
+	return len(ring.keys)+len(ring.agents) > 0
+}
 
 // Identify admits a caller to inference and to reading. Both are open until an infer key exists.
 func (g *Guard) Identify(authorization string) (Caller, error) {

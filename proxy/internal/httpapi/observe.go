@@ -51,7 +51,8 @@ func (s *server) record(c *gin.Context) {
 	c.Next()
 }
 
-// isRoutine reports whether a call is one that probes, Prometheus and the dashboard make all day.
+// isRoutine reports whether a call is one that probes, agents, Prometheus and the dashboard make all day.
 func isRoutine(method, route string) bool {
-	return method == http.MethodGet && route != "" && (!strings.HasPrefix(route, "/v2") || strings.HasPrefix(route, "/v2/health/"))
+	return strings.HasPrefix(route, "/agent/") ||
+		method == http.MethodGet && route != "" && (!strings.HasPrefix(route, "/v2") || strings.HasPrefix(route, "/v2/health/"))
 }
