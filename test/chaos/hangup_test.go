@@ -27,9 +27,8 @@ func (c *callers) hangUp(random *rand.Rand) {
 	case way < 10:
 		_, _ = c.grpc.Infer(ctx, q.Request)
 	case way < 15:
-		for range c.grpc.InferStream(ctx, c.ask(popular(random, c.models.streams)).Request) {
-			break
-		}
+		results := c.grpc.InferStream(ctx, c.ask(popular(random, c.models.streams)).Request)
+		results(func(*tritonclient.Result, error) bool { return false }) // takes only the first
 	case way < 20:
 		c.sendHalf(q.model)
 	default: // seldom, since it holds a replica until the sequence idles out
