@@ -24,7 +24,11 @@ func (s *Scheduler) loadFailed(l *load, t *turn, revision string, err error, hun
 	switch {
 	case s.stopped:
 	case link.ctx.Err() != nil:
-		if m.failure.crashes++; m.failure.crashes > maxCrashes {
+		limit := maxCrashes
+		if m.history.measuredAt(revision) {
+			limit *= 3 // these files have loaded before, so the server is the likelier cause
+		}
+		if m.failure.crashes++; m.failure.crashes > limit {
 			s.fail(r, fmt.Errorf("its server ended each time that it loaded: %w", context.Cause(link.ctx)), l.plan, hangBackoff)
 		}
 	case hung:
