@@ -59,7 +59,7 @@ func PythonWith(t testing.TB, requirements string) string {
 		if err := errors.Join(run("", base, "-m", "venv", dir), os.WriteFile(file, []byte(requirements), 0o644)); err != nil {
 			return err
 		}
-		return run("", filepath.Join(dir, "bin", "python"), "-m", "pip", "install", "--quiet", "-r", file)
+		return run("", filepath.Join(dir, "bin", "python"), "-m", "pip", "install", "--quiet", "--no-compile", "-r", file)
 	})
 	check(t, err)
 	return filepath.Join(dir, "bin", "python")

@@ -56,8 +56,8 @@ func run(dir, version, sum string) error {
 	}
 	notice := "// Derived from NVIDIA's tritonclient " + version + ", under the licence in LICENSE.txt.\n\n"
 	return errors.Join(
-		generate(dir, "protoc-gen-go", req, notice),
-		generate(dir, "protoc-gen-go-grpc", req, notice),
+		generate(dir, "google.golang.org/protobuf/cmd/protoc-gen-go", req, notice),
+		generate(dir, "google.golang.org/grpc/cmd/protoc-gen-go-grpc", req, notice),
 		os.WriteFile(filepath.Join(dir, "LICENSE.txt"), licence, 0o644),
 	)
 }
@@ -109,7 +109,7 @@ func generate(dir, plugin string, req *pluginpb.CodeGeneratorRequest, notice str
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command("go", "tool", plugin)
+	cmd := exec.Command("go", "run", plugin) // at the version that go.mod lists as a tool
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(in), os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
