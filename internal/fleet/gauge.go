@@ -9,6 +9,9 @@ import (
 	"github.com/berth-gateway/berth/discover"
 )
 
+// notStarted is the pid of a managed server before its first run. With 0, every Triton on the host would count as its own.
+const notStarted = -1
+
 // gauge reads the memory of one server on this host, and tells its processes from others'.
 type gauge struct {
 	spec Spec

@@ -20,7 +20,9 @@ type managed struct {
 func newManaged(device Device, options launch.Options, host *meter) *managed {
 	spec := Spec{Name: options.Name, Managed: true, Local: true, Devices: []Device{device}, Backends: options.Command.Backends}
 	spec.OwnRepository = slices.ContainsFunc(options.Repositories, func(dir string) bool { return strings.Contains(dir, "://") })
-	return &managed{spec: spec, options: options, gauge: newGauge(spec, host)}
+	m := &managed{spec: spec, options: options, gauge: newGauge(spec, host)}
+	m.gauge.pid.Store(notStarted)
+	return m
 }
 
 func (m *managed) Spec() Spec { return m.spec }
