@@ -31,7 +31,7 @@ run: runtime
 # Run every test. The rig installs Triton and NVIDIA's client on first use; lint does the vetting.
 # In GOFLAGS, -race also reaches the programs that tests build, which then share what is compiled.
 test:
-	GOFLAGS="$$(go env GOFLAGS) -race" go test -vet=off -p 3 -parallel 4 -timeout 20m ./...
+	GOFLAGS="$$(go env GOFLAGS) -race" go test -vet=off -p 3 -parallel 4 -timeout 20m $(TESTFLAGS) ./...
 
 # Measure the cluster's figures in docs/reliability.md. It needs an otherwise idle machine.
 test-cluster-figures:

@@ -37,6 +37,7 @@ func TestAnAgentJoinsAGatewayWithoutEtcd(t *testing.T) {
 }
 
 func TestAnAgentJoinsOverTLS(t *testing.T) {
+	rig.Long(t)
 	t.Parallel()
 	cert, key := selfSigned(t)
 	g := rig.NewBerth(t, rig.BerthOptions{Config: keys + fmt.Sprintf("cluster: {dedicated: true}\nlisten: {tls: {cert: %s, key: %s}}", cert, key)})
@@ -137,6 +138,7 @@ func TestAServerFromDNS(t *testing.T) {
 
 // This is the shape of docker-compose.cluster.yml.
 func TestGatewaysShareAnAttachedTriton(t *testing.T) {
+	rig.Long(t)
 	t.Parallel()
 	repo := rig.NewRepository(t, first, second)
 	triton := rig.StartTriton(t, rig.TritonOptions{Repository: repo.Dir, Explicit: true, FastLoads: true})

@@ -22,6 +22,14 @@ const (
 // Patience bounds every wait. It is long, so that tests hold on a loaded machine.
 const Patience = 2 * time.Minute
 
+// Long skips a test under -short, which CI passes in order to stay within its time.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("a long test; run it without -short")
+	}
+}
+
 // Eventually waits until condition holds, and fails the test if it never does.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()

@@ -207,6 +207,7 @@ func TestInstallGetsPythonThroughUV(t *testing.T) {
 }
 
 func TestInstallGetsPythonThroughConda(t *testing.T) {
+	rig.Long(t)
 	t.Parallel()
 	m, _ := bareMachine(t, "micromamba")
 	m.begin(t, "install").ends(t, 0, "through micromamba", filepath.Join(m.dir, "berth-python-"), answers)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestALoadThatOutlivesBerthIsNotRepeated(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	slow := s.repo.Add(rig.Model{Name: "slow", Size: 5 * GiB, LoadDelay: 3 * time.Second})
 	_, attached := s.triton()
@@ -27,6 +28,7 @@ func TestALoadThatOutlivesBerthIsNotRepeated(t *testing.T) {
 
 // As in a container, where nothing tells whose memory is whose.
 func TestAdoptedModelsOfUnknownSizeMakeRoom(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	s.gpus.SetSMI(rig.SMINoProcesses)
 	adopted := s.repo.Add(rig.Model{Name: "adopted", Size: MiB, Claim: 5 * GiB})
@@ -39,6 +41,7 @@ func TestAdoptedModelsOfUnknownSizeMakeRoom(t *testing.T) {
 }
 
 func TestAnAttachedServerThatStartsLate(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	model := s.add("model", 1)
 	triton, attached := s.triton()
@@ -59,6 +62,7 @@ func TestAnAttachedServerThatStartsLate(t *testing.T) {
 }
 
 func TestAHungLoadOnAnAttachedServerKeepsItsMemoryBooked(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	hung := s.repo.Add(rig.Model{Name: "hung", Size: 4 * GiB, Fault: rig.HangAtLoad})
 	small, large := s.add("small", 1), s.add("large", 5)
@@ -75,6 +79,7 @@ func TestAHungLoadOnAnAttachedServerKeepsItsMemoryBooked(t *testing.T) {
 }
 
 func TestAnEnsembleTooLargeForOneGPUIsSpreadOverItsServersGPUs(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8, 8)
 	a, b, c := s.add("a", 5), s.add("b", 5), s.add("c", 6)
 	two, three := s.repo.Add(rig.Ensemble("two", a, b)), s.repo.Add(rig.Ensemble("three", a, b, c))

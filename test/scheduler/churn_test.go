@@ -13,6 +13,7 @@ import (
 
 // An operator does all that is meant to be harmless, while callers want more models than fit.
 func TestNoRequestFailsUnderChurn(t *testing.T) {
+	rig.Long(t)
 	onBothKindsOfServer(t, []int64{8, 8}, func(s *site, servers string) {
 		var plain []rig.Model
 		for i, size := range []int64{1, 2, 2, 3, 4, 5} {

@@ -43,6 +43,7 @@ func TestTheVictimIsTheLeastWorthItsMemory(t *testing.T) {
 }
 
 func TestNothingIsEvictedUnlessTheModelWillThenFit(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	pinned, idle, large := s.add("pinned", 3), s.add("idle", 1), s.add("large", 6)
 	s.start(noStay + "models: [{name: pinned, pinned: true}]")
@@ -60,6 +61,7 @@ func TestNothingIsEvictedUnlessTheModelWillThenFit(t *testing.T) {
 }
 
 func TestIdleTTL(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	brief, pinned, used := s.add("brief", 1), s.add("pinned", 1), s.add("used", 1)
 	s.start("models: [{name: brief, idle_ttl: 1s}, {name: pinned, idle_ttl: 1s, pinned: true}, {name: used, idle_ttl: 1s}]")
@@ -74,6 +76,7 @@ func TestIdleTTL(t *testing.T) {
 }
 
 func TestAMinimumStay(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	first, second := s.add("first", 5), s.add("second", 5)
 	s.start("scheduler: {min_stay: 6s}")
@@ -99,6 +102,7 @@ func TestEvictionCancelsNoRequest(t *testing.T) {
 }
 
 func TestAfterADrainTimesOutThePlannerPicksAgain(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	busy, other, next := s.add("busy", 3), s.add("other", 3), s.add("next", 3)
 	s.start(noStay + "timeouts: {drain: 1s}\nmodels: [{name: other, priority: 1}]")
@@ -112,6 +116,7 @@ func TestAfterADrainTimesOutThePlannerPicksAgain(t *testing.T) {
 }
 
 func TestWaitersAreServedInOrder(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	order := []string{"first", "z", "b", "y", "a"}
 	s.repo.Add(rig.Model{Name: order[0], Size: 5 * GiB, LoadDelay: 2 * time.Second})
@@ -138,6 +143,7 @@ func TestWaitersAreServedInOrder(t *testing.T) {
 }
 
 func TestALargeModelDoesNotStarveAmongSmallHotOnes(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	large := s.add("large", 7)
 	s.start("")
@@ -156,6 +162,7 @@ func TestALargeModelDoesNotStarveAmongSmallHotOnes(t *testing.T) {
 }
 
 func TestThrashingIsReportedWithTheMemoryThatWouldEndIt(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	a, b := s.add("a", 5), s.add("b", 5)
 	s.start(noStay)

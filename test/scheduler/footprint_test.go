@@ -45,6 +45,7 @@ func TestAMeasuredFootprintIsWithinATenthOfTheTruth(t *testing.T) {
 }
 
 func TestWhatAFootprintRestsOn(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 16)
 	declared := s.add("declared", 1)
 	model := s.repo.Add(rig.Model{Name: "model", Size: MiB, Claim: GiB, Config: "instance_group { count: 2 }"})
@@ -72,6 +73,7 @@ func TestWhatAFootprintRestsOn(t *testing.T) {
 }
 
 func TestAnotherProcessDoesNotSpoilAMeasurement(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 16)
 	model := s.repo.Add(rig.Model{Name: "model", Size: GiB, LoadDelay: time.Second})
 	s.start("")
@@ -87,6 +89,7 @@ func TestAnotherProcessDoesNotSpoilAMeasurement(t *testing.T) {
 }
 
 func TestAFootprintIsRaisedByGrowthUnderTraffic(t *testing.T) {
+	rig.Long(t)
 	t.Parallel()
 	for _, mode := range []rig.SMIMode{rig.SMIWorks, rig.SMINoProcesses} {
 		t.Run(string(mode), func(t *testing.T) {
@@ -123,6 +126,7 @@ func TestALoadThatRunsOutOfMemoryGetsMoreRoom(t *testing.T) {
 }
 
 func TestALoadThatRunsOutOfMemoryTriesAnotherDevice(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 6, 12)
 	s.mayRunOut = true
 	idle := s.add("idle", 8)
@@ -134,6 +138,7 @@ func TestALoadThatRunsOutOfMemoryTriesAnotherDevice(t *testing.T) {
 }
 
 func TestTriesAfterRunningOutOfMemoryAreBounded(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	s.mayRunOut = true
 	good := s.add("good", 1)

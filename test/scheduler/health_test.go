@@ -14,6 +14,7 @@ import (
 )
 
 func TestADeadOrFrozenServersModelsMove(t *testing.T) {
+	rig.Long(t)
 	t.Parallel()
 	for name, signal := range map[string]syscall.Signal{"dead": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {
@@ -95,6 +96,7 @@ func TestAServerStuckInHungLoadsIsRestarted(t *testing.T) {
 }
 
 func TestAServerStuckInAHungUnloadIsRestarted(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	clingy, next := s.repo.Add(rig.Model{Name: "clingy", Size: 5 * GiB, Fault: rig.HangAtUnload}), s.add("next", 5)
 	s.start(noStay + "timeouts: {unload: 2s}")
@@ -125,6 +127,7 @@ func TestLoadsThatWouldHangAreRefused(t *testing.T) {
 }
 
 func TestAFailingModelBacksOffAndItsCallersGetTheCause(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	model := s.repo.Add(rig.Model{Name: "model", Size: GiB, Fault: rig.ThrowAtLoad})
 	whole := s.repo.Add(rig.Ensemble("whole", model))
@@ -178,6 +181,7 @@ func TestDrainMovesModelsBeforeItEmptiesADevice(t *testing.T) {
 }
 
 func TestDrainingTheOnlyDevice(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	model := s.add("model", 1)
 	s.start("models: [{name: model, pinned: true}]")
@@ -190,6 +194,7 @@ func TestDrainingTheOnlyDevice(t *testing.T) {
 }
 
 func TestAModelWhoseWorkerDiedUnnoticedCanBeEvicted(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	model, next := s.add("model", 5), s.add("next", 5)
 	s.start(noStay)

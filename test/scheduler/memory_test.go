@@ -32,6 +32,7 @@ func TestIdleModelsLeaveWhenTheReserveIsEaten(t *testing.T) {
 }
 
 func TestARequestThatRunsOutOfMemoryMakesIdleModelsLeave(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	s.mayRunOut = true
 	idle := s.add("idle", 3)
@@ -92,6 +93,7 @@ func TestALeakIsBookedAndPastTheLimitRestartsTheServer(t *testing.T) {
 }
 
 func TestWithoutNvidiaSMIBerthWorksFromItsLedger(t *testing.T) {
+	rig.Long(t)
 	t.Parallel()
 	for _, mode := range []rig.SMIMode{rig.SMIFails, rig.SMIHangs} {
 		t.Run(string(mode), func(t *testing.T) {
@@ -119,6 +121,7 @@ func TestWithoutNvidiaSMIBerthWorksFromItsLedger(t *testing.T) {
 }
 
 func TestNoLoadStartsWhileTheHostIsOutOfRAM(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	model := s.add("model", 1)
 	s.start("scheduler: {host_reserve: 900TiB}")

@@ -33,6 +33,7 @@ func TestEnsemblesShareAPartOnOneServer(t *testing.T) {
 }
 
 func TestAPartIsNotEvictedUnderItsUser(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	front := s.repo.Add(rig.Model{Name: "front", Size: GiB, InferDelay: 2 * time.Second})
 	back, large := s.add("back", 4), s.add("large", 5)
@@ -67,6 +68,7 @@ class TritonPythonModel:
 `
 
 func TestAModelThatCallsAnotherIsPlacedWithIt(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8, 8)
 	caller, callee, large := s.add("caller", 0), s.add("callee", 4), s.add("large", 5)
 	s.repo.Write("caller/1/model.py", callerSource)
@@ -97,6 +99,7 @@ func (s *site) step(m rig.Model, id int, value, wantSum int64, flags ...string) 
 }
 
 func TestASequenceStaysOnItsReplica(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8, 8)
 	model := s.repo.Add(rig.Model{Name: "sum", Size: GiB, Sequence: time.Minute})
 	s.start("")
@@ -148,6 +151,7 @@ func TestASequenceHoldsItsReplica(t *testing.T) {
 }
 
 func TestAllVersionsThatThePolicySelectsAreServed(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	model := s.repo.Add(rig.Model{Name: "model", Size: GiB, Versions: []int{1, 2, 10}, Config: "version_policy { latest { num_versions: 2 } }"})
 	s.start("")

@@ -99,6 +99,7 @@ func TestARepositoryThatBerthCannotRead(t *testing.T) {
 }
 
 func TestAServerOfADeclaredSize(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	a, b := s.add("a", 5), s.add("b", 5)
 	triton, _ := s.triton()
@@ -129,6 +130,7 @@ func TestPlacementIsCheckedAfterAnEnsembleLoads(t *testing.T) {
 
 // Triton's load of an ensemble also loads its changed parts anew, with no regard for room or devices.
 func TestAnEnsembleWaitsForItsPartsUpdate(t *testing.T) {
+	rig.Long(t)
 	onBothKindsOfServer(t, []int64{2, 8}, func(s *site, servers string) {
 		part, slow := s.add("part", 5), s.repo.Add(rig.Model{Name: "slow", Size: GiB, LoadDelay: time.Second})
 		whole := s.repo.Add(rig.Ensemble("whole", part, slow))
@@ -144,6 +146,7 @@ func TestAnEnsembleWaitsForItsPartsUpdate(t *testing.T) {
 }
 
 func TestAnEnsembleLoadsOnAPartWhoseUpdateIsBroken(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	part := s.add("part", 1)
 	whole := s.repo.Add(rig.Ensemble("whole", part))

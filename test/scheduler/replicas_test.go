@@ -39,6 +39,7 @@ func TestReplicasFollowTheQueue(t *testing.T) {
 }
 
 func TestMinReplicasAreSpreadAndTheLeastBusyIsPicked(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 16, 8)
 	model := s.add("model", 1)
 	s.start("scheduler: {scale_down_after: 100ms}\nmodels: [{name: model, min_replicas: 2}]")
@@ -59,6 +60,7 @@ func TestMinReplicasAreSpreadAndTheLeastBusyIsPicked(t *testing.T) {
 }
 
 func TestPackFillsOneDeviceBeforeTheNext(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 16, 8)
 	a, b, c := s.add("a", 3), s.add("b", 3), s.add("c", 3)
 	s.start("scheduler: {strategy: pack}")
@@ -69,6 +71,7 @@ func TestPackFillsOneDeviceBeforeTheNext(t *testing.T) {
 }
 
 func TestLoadsOnDifferentDevicesRunSideBySide(t *testing.T) {
+	rig.Long(t)
 	onBothKindsOfServer(t, []int64{8, 8}, func(s *site, servers string) {
 		endless := s.repo.Add(rig.Model{Name: "endless", Size: GiB, Fault: rig.HangAtLoad})
 		quick := s.add("quick", 1)

@@ -18,6 +18,7 @@ import (
 )
 
 func TestSeveralRepositoriesAreWatched(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	old, more := s.add("old", 1), rig.NewRepository(t)
 	s.Berth = rig.StartBerth(t, rig.BerthOptions{Repository: s.repo.Dir, GPUs: s.gpus, FastLoads: true, Args: []string{"--models", more.Dir}})
@@ -81,6 +82,7 @@ func TestChangedFilesRollOutWithNoFailedRequest(t *testing.T) {
 }
 
 func TestARollOutWithNoRoomForTwoCopies(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	model := s.add("model", 5)
 	s.start("")
@@ -88,6 +90,7 @@ func TestARollOutWithNoRoomForTwoCopies(t *testing.T) {
 }
 
 func TestARollOutOfAnEnsemblesPart(t *testing.T) {
+	rig.Long(t)
 	onBothKindsOfServer(t, []int64{8, 8}, func(s *site, servers string) {
 		a, b := s.add("a", 1), s.add("b", 1)
 		whole := s.repo.Add(rig.Ensemble("whole", a, b))
@@ -125,6 +128,7 @@ func TestABrokenUpdateLeavesTheOldOneServing(t *testing.T) {
 }
 
 func TestABrokenUpdateOfAnEnsembleLeavesTheOldOneServing(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	part := s.add("part", 1)
 	whole := s.repo.Add(rig.Ensemble("whole", part))
@@ -140,6 +144,7 @@ func TestABrokenUpdateOfAnEnsembleLeavesTheOldOneServing(t *testing.T) {
 }
 
 func TestAnUpdateThatDoesNotFitLeavesTheOldOneServing(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	model, pinned := s.add("model", 2), s.add("pinned", 3)
 	s.start("models: [{name: pinned, pinned: true}]")
@@ -160,6 +165,7 @@ func TestAnUpdateThatDoesNotFitLeavesTheOldOneServing(t *testing.T) {
 
 // Triton's load returns while the copy that it has replaced still holds its memory.
 func TestAnOldCopyThatIsSlowToLeave(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	model := s.repo.Add(rig.Model{Name: "model", Size: 3 * GiB, UnloadDelay: 8 * time.Second})
 	large := s.add("large", 4)
@@ -174,6 +180,7 @@ func TestAnOldCopyThatIsSlowToLeave(t *testing.T) {
 }
 
 func TestAnUpdateThatHangsLeavesTheOldOneServing(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	model := s.add("model", 1)
 	s.start("")
@@ -200,6 +207,7 @@ func TestAnUpdateThatHangsLeavesTheOldOneServing(t *testing.T) {
 }
 
 func TestANewVersionRollsOut(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	model := s.add("model", 1)
 	updated := model

@@ -77,6 +77,7 @@ func TestARestartAdoptsWhatAnAttachedServerHolds(t *testing.T) {
 }
 
 func TestBerthFollowsWhatOthersDoToAnAttachedServer(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	// There is no room for a second copy beside one that is leaving.
 	model, foreign := s.repo.Add(rig.Model{Name: "model", Size: 4 * GiB, UnloadDelay: time.Second}), s.add("foreign", 2)
@@ -100,6 +101,7 @@ func TestBerthFollowsWhatOthersDoToAnAttachedServer(t *testing.T) {
 }
 
 func TestSIGHUPReloadsTheModelsSettings(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8, 8)
 	model := s.add("model", 1)
 	s.start("")

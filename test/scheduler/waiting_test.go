@@ -13,6 +13,7 @@ import (
 )
 
 func TestALoadGoesOnWhenItsCallersGiveUp(t *testing.T) {
+	rig.Long(t)
 	s := newSite(t, 8)
 	left := s.repo.Add(rig.Model{Name: "left", Size: GiB, LoadDelay: time.Second})
 	late := s.repo.Add(rig.Model{Name: "late", Size: GiB, LoadDelay: 2 * time.Second})
