@@ -29,9 +29,9 @@ run: runtime
 		$$(nvidia-smi -L 2>/dev/null | grep -q '^GPU ' || echo --cpu-devices 2 --cpu-memory 1GiB)
 
 # Run every test. The rig installs Triton and NVIDIA's client on first use; lint does the vetting.
-# In GOFLAGS, -race also reaches the programs that tests build, which then share what is compiled.
+# The slow suites go first. In GOFLAGS, -race also reaches what tests build, which so shares what is compiled.
 test:
-	GOFLAGS="$$(go env GOFLAGS) -race" go test -vet=off -p 3 -parallel 4 -timeout 20m $(TESTFLAGS) ./...
+	GOFLAGS="$$(go env GOFLAGS) -race" go test -vet=off -p 3 -parallel 4 -timeout 20m $(TESTFLAGS) ./test/... ./...
 
 # Measure the cluster's figures in docs/reliability.md. It needs an otherwise idle machine.
 test-cluster-figures:

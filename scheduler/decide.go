@@ -49,12 +49,13 @@ func (s *Scheduler) decide(intents []*intent, now time.Time) {
 			snap = new(s.snapshot(now))
 		}
 		plan := s.plan(*snap, in)
-		if !s.follow(in, &plan, now) {
+		switch {
+		case !s.follow(in, &plan, now):
 			waiting = append(waiting, plan)
 			snap.Apply(plan)
-		} else if in.replica != nil {
+		case in.replica != nil:
 			s.refresh(snap, in.replica.link.server.Name, waiting)
-		} else {
+		default:
 			s.refresh(snap, plan.Server, waiting)
 		}
 	}
