@@ -227,7 +227,9 @@ func (s *Scheduler) lose(l *link, cause error) {
 	l.hung = l.hung || len(l.turns) > 0
 	l.end(cause)
 	for _, r := range l.replicas {
-		r.model.miss(now)
+		if !r.stuck { // loading that one again unasked would only hang the next run
+			r.model.miss(now)
+		}
 		r.drop()
 	}
 	if first {
