@@ -2,7 +2,13 @@
 
 package rig
 
-import "github.com/berth-gateway/berth/internal/api"
+import (
+	"bufio"
+	"encoding/json"
+	"strings"
+
+	"github.com/berth-gateway/berth/internal/api"
+)
 
 // These admin calls must succeed. To see a refusal, use Post.
 
@@ -46,4 +52,31 @@ func (b *Berth) Unload(name string) {
 func (b *Berth) Evict(name string) {
 	b.t.Helper()
 	b.PostJSON("/admin/v1/models/"+name+"/evict", "", nil)
+}
+
+// Explain returns why a model is where it is.
+func (b *Berth) Explain(name string) (e api.Explanation) {
+	b.t.Helper()
+	b.GetJSON("/admin/v1/models/"+name+"/explain", &e)
+	return e
+}
+
+// AwaitEvent returns the first event of this run of Berth, past or to come, that is of the kind,
+// is about the model ("" for any) and has the phrase in its message.
+func (b *Berth) AwaitEvent(kind api.EventKind, model, phrase string) api.Event {
+	b.t.Helper()
+	response, err := b.client.Get(b.URL + "/admin/v1/events")
+	Check(b.t, err)
+	defer response.Body.Close()
+	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
+		if data, ok := strings.CutPrefix(lines.Text(), "data: "); ok {
+			var e api.Event
+			Check(b.t, json.Unmarshal([]byte(data), &e))
+			if e.Kind == kind && (model == "" || e.Model == model) && strings.Contains(e.Message, phrase) {
+				return e
+			}
+		}
+	}
+	b.t.Fatalf("no %s event about %q says %q", kind, model, phrase)
+	return api.Event{}
 }

@@ -68,12 +68,19 @@ func NewBerth(t testing.TB, o BerthOptions) *Berth {
 	return b
 }
 
+// For returns a view of a running Berth whose failures are a subtest's.
+func (b *Berth) For(t testing.TB) *Berth {
+	view := *b
+	view.t = t
+	return &view
+}
+
 // WriteConfig replaces the config file, for a reload or the next start.
 func (b *Berth) WriteConfig(text string) {
 	b.t.Helper()
 	if b.options.FastLoads {
 		config := map[string]any{}
-		check(b.t, yaml.Unmarshal([]byte(text), &config))
+		Check(b.t, yaml.Unmarshal([]byte(text), &config))
 		triton, ok := config["triton"].(map[string]any)
 		if !ok {
 			triton = map[string]any{}
@@ -107,7 +114,7 @@ func (b *Berth) Launch() {
 	log := openLog(b.t, b.logFile)
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
-	check(b.t, cmd.Start())
+	Check(b.t, cmd.Start())
 	b.cmd, b.ended = cmd, ended
 	go func() {
 		defer close(ended)
@@ -161,7 +168,7 @@ func (b *Berth) PID() int { return b.cmd.Process.Pid }
 // Signal sends a signal to Berth alone.
 func (b *Berth) Signal(signal os.Signal) {
 	b.t.Helper()
-	check(b.t, b.cmd.Process.Signal(signal))
+	Check(b.t, b.cmd.Process.Signal(signal))
 }
 
 // Tritons returns the process ids of the managed servers.

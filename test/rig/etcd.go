@@ -21,7 +21,8 @@ func findEtcd() (string, error) {
 		return path, nil
 	}
 	dir, err := cached("etcd", "", func(dir string) error {
-		conda := run(dir, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "usr"), "--channel", "conda-forge", "etcd")
+		conda := run(dir, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "usr"),
+			"--override-channels", "--channel", "conda-forge", "etcd")
 		if conda == nil {
 			return nil
 		}
@@ -69,7 +70,7 @@ func (e *Etcd) Start() {
 	defer log.Close()
 	e.cmd = exec.Command(must(e.t, etcdOnce), e.args...)
 	e.cmd.Stdout, e.cmd.Stderr, e.cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(e.t, e.cmd.Start())
+	Check(e.t, e.cmd.Start())
 	Eventually(e.t, "etcd to listen", func() bool {
 		conn, err := net.Dial("tcp", e.Addr)
 		return err == nil && conn.Close() == nil

@@ -34,8 +34,8 @@ type GPUs struct {
 func NewGPUs(t testing.TB, gpus ...GPU) *GPUs {
 	t.Helper()
 	g := &GPUs{t: t, dir: t.TempDir(), gpus: slices.Clone(gpus)}
-	check(t, os.Mkdir(filepath.Dir(g.SMI()), 0o755))
-	check(t, os.Symlink(filepath.Join(must(t, nativeOnce), "nvidia-smi"), g.SMI()))
+	Check(t, os.Mkdir(filepath.Dir(g.SMI()), 0o755))
+	Check(t, os.Symlink(filepath.Join(must(t, nativeOnce), "nvidia-smi"), g.SMI()))
 	g.save()
 	return g
 }
@@ -138,6 +138,11 @@ func (g *GPUs) Claims() []Claim {
 // Loads returns a claim for every model instance that has ever got its memory.
 func (g *GPUs) Loads() []Claim {
 	return slices.DeleteFunc(g.History(), func(c Claim) bool { return c.Kind != "load" })
+}
+
+// LoadsOf is Loads for one model.
+func (g *GPUs) LoadsOf(model string) []Claim {
+	return slices.DeleteFunc(g.Loads(), func(c Claim) bool { return c.Model != model })
 }
 
 // Refusals returns the claims that ran out of memory.

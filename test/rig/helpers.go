@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/berth-gateway/berth/internal/launch"
 )
 
 // Sizes in bytes.
@@ -40,41 +38,32 @@ func Eventually(t testing.TB, what string, condition func() bool) {
 	}
 }
 
-// Addr returns a loopback host:port that nobody else is given until the test ends.
-func Addr(t testing.TB) string { t.Helper(); return reserve(t).Addr() }
-
-func reserve(t testing.TB) *launch.Port {
+// ReadFile returns the text of a file, which must exist. The path is given in parts.
+func ReadFile(t testing.TB, path ...string) string {
 	t.Helper()
-	port := must(t, launch.ReservePort)
-	t.Cleanup(port.Release)
-	return port
+	text, err := os.ReadFile(filepath.Join(path...))
+	Check(t, err)
+	return string(text)
 }
 
 // WriteFile writes a file in one step, and makes its folder if need be.
 func WriteFile(t testing.TB, path, content string) {
 	t.Helper()
 	draft := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".draft")
-	check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(draft, []byte(content), 0o644), os.Rename(draft, path)))
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(draft, []byte(content), 0o644), os.Rename(draft, path)))
 }
 
 func must[T any](t testing.TB, get func() (T, error)) T {
 	t.Helper()
 	value, err := get()
-	check(t, err)
+	Check(t, err)
 	return value
 }
 
 func openLog(t testing.TB, path string) *os.File {
 	t.Helper()
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	check(t, err)
+	Check(t, err)
 	return file
 }
 

@@ -41,7 +41,7 @@ func (r *Repository) Add(m Model) Model {
 	WriteFile(r.t, filepath.Join(draft, "config.pbtxt"), m.config())
 	for _, version := range m.versions() {
 		dir := filepath.Join(draft, strconv.Itoa(version))
-		check(r.t, os.Mkdir(dir, 0o755))
+		Check(r.t, os.Mkdir(dir, 0o755))
 		if m.steps == nil {
 			r.writeVersion(dir, m)
 		}
@@ -51,7 +51,7 @@ func (r *Repository) Add(m Model) Model {
 	if errors.Is(err, os.ErrNotExist) {
 		err = os.Rename(draft, path)
 	}
-	check(r.t, err)
+	Check(r.t, err)
 	return m
 }
 
@@ -59,11 +59,11 @@ func (r *Repository) writeVersion(dir string, m Model) {
 	r.t.Helper()
 	m.Claim, m.GrowLimit = cmp.Or(m.Claim, m.Size), cmp.Or(m.GrowLimit, m.Grow)
 	settings, err := json.Marshal(m)
-	check(r.t, err)
+	Check(r.t, err)
 	WriteFile(r.t, filepath.Join(dir, "model.json"), string(settings))
 	WriteFile(r.t, filepath.Join(dir, "model.py"), claimSource)
 	WriteFile(r.t, filepath.Join(dir, "weights.bin"), "")
-	check(r.t, os.Truncate(filepath.Join(dir, "weights.bin"), m.Size))
+	Check(r.t, os.Truncate(filepath.Join(dir, "weights.bin"), m.Size))
 }
 
 // Write writes any file, at a path such as "broken/config.pbtxt".
@@ -75,5 +75,5 @@ func (r *Repository) Write(path, content string) {
 // Remove removes a model, or any path inside the repository.
 func (r *Repository) Remove(path string) {
 	r.t.Helper()
-	check(r.t, os.Rename(filepath.Join(r.Dir, path), filepath.Join(r.t.TempDir(), "removed")))
+	Check(r.t, os.Rename(filepath.Join(r.Dir, path), filepath.Join(r.t.TempDir(), "removed")))
 }

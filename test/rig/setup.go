@@ -61,7 +61,7 @@ func PythonWith(t testing.TB, requirements string) string {
 		}
 		return run("", filepath.Join(dir, "bin", "python"), "-m", "pip", "install", "--quiet", "--no-compile", "-r", file)
 	})
-	check(t, err)
+	Check(t, err)
 	return filepath.Join(dir, "bin", "python")
 }
 

@@ -78,7 +78,7 @@ func (s *Triton) Restart() {
 	log := openLog(s.t, s.logFile)
 	defer log.Close()
 	tree, err := tether.Start(s.spec, log)
-	check(s.t, err)
+	Check(s.t, err)
 	ended := make(chan struct{})
 	s.tree, s.ended = tree, ended
 	go func() {
@@ -108,7 +108,7 @@ func (s *Triton) Signal(signal syscall.Signal) {
 	if closed(s.ended) {
 		s.t.Fatal("Triton has ended")
 	}
-	check(s.t, syscall.Kill(s.PID(), signal))
+	Check(s.t, syscall.Kill(s.PID(), signal))
 }
 
 // Log returns all that the server has logged, before restarts too.
