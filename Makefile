@@ -45,12 +45,12 @@ chaos:
 soak:
 	go test -tags soak -count 1 -timeout 30m -v ./test/soak
 
-# Run each fuzz target, or those that match FUZZ, for FUZZTIME.
+# Run each fuzz target, or those that match FUZZ, for FUZZTIME. By default Go may spend a minute on shrinking each new input.
 fuzz:
 	@grep -rE --include='*_test.go' '^func Fuzz' . | sed -E 's|/[^/]*:func (Fuzz[[:alnum:]_]*).*| \1|' | sort | grep -E '$(or $(FUZZ),.)' | \
 		{ status=0; while read -r package target; do \
 			echo "$$package $$target"; \
-			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(or $(FUZZTIME),3m) $$package || status=1; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(or $(FUZZTIME),3m) -fuzzminimizetime 100x $$package || status=1; \
 		done; exit $$status; }
 
 # Build and run the docker-compose stack, on the engine that DOCKER_HOST names.
