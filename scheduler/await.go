@@ -3,6 +3,8 @@ package scheduler
 import (
 	"context"
 	"time"
+
+	"github.com/berth-gateway/berth/internal/clock"
 )
 
 // signal folds any number of calls into one wake-up.
@@ -23,7 +25,7 @@ func (s *Scheduler) broadcast() {
 	s.changed = make(chan struct{})
 }
 
-// await gives up the mutex until done holds, checking after each turn of the
+// await gives up the mutex until done holds, checking after each step of the
 // loop. It reports false if ctx ends or the scheduler stops first.
 func (s *Scheduler) await(ctx context.Context, done func() bool) bool {
 	for ctx.Err() == nil && !s.stopped {
@@ -55,6 +57,11 @@ func (s *Scheduler) unlocked(work func()) {
 	work()
 }
 
+// pause sleeps without the mutex, until ctx ends at the latest.
+func (s *Scheduler) pause(ctx context.Context, d time.Duration) {
+	s.unlocked(func() { clock.Sleep(ctx, d) })
+}
+
 // call makes one call to a server or the store, without the mutex and with a time limit.
 func (s *Scheduler) call(ctx context.Context, limit time.Duration, do func(context.Context) error) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -71,16 +78,6 @@ func (s *Scheduler) spawn(work func()) {
 		defer s.wake.send()
 		work()
 	})
-}
-
-// sleep reports whether ctx outlived the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
 }
 
 // latest is the later of two times.

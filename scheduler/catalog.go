@@ -164,28 +164,3 @@ func (s *Scheduler) didYouMean(name string) string {
 	}
 	return ""
 }
-
-// parts returns all that must share a server with m, each after those that it needs, and m last.
-func (s *Scheduler) parts(m *model) ([]*model, error) {
-	if len(m.needs) == 0 {
-		return []*model{m}, nil
-	}
-	var ordered []*model
-	var missing error
-	seen := map[*model]bool{}
-	var visit func(*model)
-	visit = func(user *model) {
-		seen[user] = true
-		for _, name := range user.needs {
-			switch part := s.models[name]; {
-			case part == nil || !s.exists(part):
-				missing = fmt.Errorf("'%s' needs model '%s', which is not in the repository; add it, or correct the name", user.name, name)
-			case !seen[part]:
-				visit(part)
-			}
-		}
-		ordered = append(ordered, user)
-	}
-	visit(m)
-	return ordered, missing
-}

@@ -42,21 +42,6 @@ func (s *Scheduler) AddServer(source fleet.Server) error {
 	return nil
 }
 
-func (s *Scheduler) runServer(srv *server) {
-	var ctx context.Context
-	ctx, srv.tenure.cancel = context.WithCancel(s.life)
-	srv.tenure.tasks.Go(func() { s.supervise(ctx, srv) })
-	srv.tenure.tasks.Go(func() { s.watchMemory(ctx, srv) })
-	s.tasks.Go(srv.tenure.tasks.Wait)
-}
-
-func (s *Scheduler) server(name string) *server {
-	if i := slices.IndexFunc(s.servers, func(srv *server) bool { return srv.Name == name }); i >= 0 {
-		return s.servers[i]
-	}
-	return nil
-}
-
 // Vacate drains a server that is about to be removed, and stores nothing. It does
 // not wait, but reports whether all the models that can move have done so.
 func (s *Scheduler) Vacate(name string) bool {

@@ -19,7 +19,7 @@ const (
 
 	// retryPause is the wait before a load that nobody waits for is planned again.
 	retryPause = time.Second
-	// lineDepth bounds the work of one turn. Those further back in line wait for a later one.
+	// lineDepth bounds the work of one step. Those further back in line wait for a later one.
 	lineDepth = 64
 )
 
@@ -109,8 +109,7 @@ func (s *Scheduler) follow(in *intent, plan *api.Plan, now time.Time) bool {
 // may have shown parts that a waiting plan has yet to load, or lacked some that it has yet to evict.
 func (s *Scheduler) grounded(in *intent, plan *api.Plan) bool {
 	l := s.devices[plan.Device].server.link
-	parts, _ := s.parts(in.model)
-	return !slices.ContainsFunc(parts[:len(parts)-1], func(part *model) bool {
+	return !slices.ContainsFunc(s.needed(in.model), func(part *model) bool {
 		return (l.replicas[part] != nil) == slices.ContainsFunc(plan.Load, func(p api.Placement) bool { return p.Model == part.name })
 	})
 }

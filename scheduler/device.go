@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-gateway/berth/internal/api"
@@ -130,4 +131,12 @@ func (d *device) ledger() api.Ledger {
 		ReserveBytes:  d.reserve,
 		RoomBytes:     max(d.vacant()-d.reserved()-d.reserve, 0),
 	}
+}
+
+func deviceIDs(devices []*device) string {
+	ids := make([]string, len(devices))
+	for i, d := range devices {
+		ids[i] = d.ID
+	}
+	return strings.Join(ids, ",")
 }

@@ -76,7 +76,7 @@ func (w *world) addServer(managed bool, totals ...int64) *fakeServer {
 func (f *fakeServer) Spec() fleet.Spec { return f.spec }
 
 func (f *fakeServer) Connect(ctx context.Context) (fleet.Conn, error) {
-	sleep(ctx, 20*time.Millisecond)
+	clock.Sleep(ctx, 20*time.Millisecond)
 	f.w.mu.Lock()
 	defer f.w.mu.Unlock()
 	if f.down {
@@ -197,7 +197,7 @@ func (r *fakeRun) Load(ctx context.Context, name string, override fleet.Override
 	}
 	result := make(chan error, 1)
 	r.w.tasks.Go(func() { // as in Triton, the load goes on when its caller leaves
-		if sleep(r.w.ctx, next.files.load) && !next.files.hangs {
+		if clock.Sleep(r.w.ctx, next.files.load) && !next.files.hangs {
 			result <- r.call(finish)
 		}
 	})
@@ -319,7 +319,7 @@ func (r *fakeRun) Unload(_ context.Context, name string) error {
 		}
 		c.state, c.unloadedAt = tritonclient.StateUnloading, time.Now()
 		r.w.tasks.Go(func() {
-			if sleep(r.w.ctx, 300*time.Millisecond) && !c.files.hangsAtUnload {
+			if clock.Sleep(r.w.ctx, 300*time.Millisecond) && !c.files.hangsAtUnload {
 				_ = r.call(func() error {
 					for device := range c.claims {
 						r.residue[device] += c.files.leak

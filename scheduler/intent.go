@@ -8,7 +8,7 @@ import (
 	"github.com/berth-gateway/berth/internal/api"
 )
 
-// intent is a load that a model needs next. It is worked out afresh at each turn of
+// intent is a load that a model needs next. It is worked out afresh at each step of
 // the loop, so no event can be missed or handled twice.
 type intent struct {
 	model *model
@@ -152,24 +152,4 @@ func (s *Scheduler) renewal(m *model, now time.Time) *intent {
 		return in
 	}
 	return nil
-}
-
-// linkParts notes what a replica needs, and reports whether its server has it all.
-func (s *Scheduler) linkParts(r *replica) bool {
-	if len(r.needs) == 0 && len(r.model.needs) == 0 {
-		return true
-	}
-	parts, _ := s.parts(r.model)
-	r.need(parts[:len(parts)-1])
-	return !slices.ContainsFunc(r.needs, func(part *model) bool { return r.link.replicas[part] == nil })
-}
-
-// partsSettled reports whether the model serves, and no load of it or of its parts is under way.
-func (s *Scheduler) partsSettled(m *model) bool {
-	parts, _ := s.parts(m)
-	return m.serving() && !slices.ContainsFunc(parts, func(part *model) bool {
-		due, _ := s.surplus(part, time.Now())
-		return part.changing() || len(due) > 0 && part.retryAt.Before(time.Now()) ||
-			slices.ContainsFunc(part.replicas, func(r *replica) bool { return r.state == api.ReplicaUnloading && !r.stuck })
-	})
 }

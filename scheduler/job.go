@@ -70,8 +70,7 @@ func (s *Scheduler) loadOf(j *job, m *model) *load {
 		l.replica, l.fresh = s.newReplica(m, j.link), true
 	}
 	l.replica.changing = true
-	parts, _ := s.parts(m)
-	l.parts = parts[:len(parts)-1]
+	l.parts = s.needed(m)
 	for _, part := range l.parts {
 		if !slices.Contains(l.replica.needs, part) {
 			l.replica.need(append(l.replica.needs, part)) // the old copy's stay until the new one serves
@@ -107,7 +106,7 @@ func (s *Scheduler) evict(j *job) error {
 		stay = max(stay, time.Until(r.since.Add(s.tuning.MinStay)))
 	}
 	if stay > 0 {
-		s.unlocked(func() { sleep(j.link.ctx, stay) })
+		s.pause(j.link.ctx, stay)
 	}
 	if !s.remove(j.link, j.victims, j.plan) {
 		return errReplan

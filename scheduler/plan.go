@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/berth-gateway/berth/internal/api"
 	"github.com/berth-gateway/berth/internal/planner"
@@ -71,10 +72,7 @@ func (s *Scheduler) landing(m *model, srv *server) (ids []string) {
 func (s *Scheduler) planRenewal(snap planner.Snapshot, in *intent) api.Plan {
 	m, r := in.model, in.replica
 	if in.free {
-		return api.Plan{
-			Model: m.name, Time: snap.Now, Outcome: api.Place, Device: in.keep[0].ID, Server: r.link.server.Name,
-			Summary: "load it anew on " + deviceIDs(in.keep), Load: []api.Placement{}, Evict: []api.Eviction{}, Devices: []api.Candidate{},
-		}
+		return *r.plan(api.Place, in.keep[0], "load it anew on "+deviceIDs(in.keep))
 	}
 	plan := api.Plan{Outcome: api.NoRoom}
 	// Triton takes uploaded files only for a name that is not loaded.
@@ -91,4 +89,11 @@ func (s *Scheduler) planRenewal(snap planner.Snapshot, in *intent) api.Plan {
 		return other
 	}
 	return plan
+}
+
+// plan begins a plan for the replica that needs no planner.
+func (r *replica) plan(outcome api.Outcome, d *device, summary string) *api.Plan {
+	plan := planner.Blank(r.model.name, time.Now())
+	plan.Outcome, plan.Device, plan.Server, plan.Summary = outcome, d.ID, d.server.Name, summary
+	return &plan
 }

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,15 +11,8 @@ import (
 	"github.com/berth-gateway/berth/internal/units"
 )
 
-const (
-	// reliefPause keeps requests that are too large from emptying a device.
-	reliefPause = 5 * time.Second
-
-	// A restart that requests have outlasted is tried again after restartPause. A server that
-	// hangs is restarted all the same after maxRestartTries.
-	restartPause    = 30 * time.Second
-	maxRestartTries = 3
-)
+// reliefPause keeps requests that are too large from emptying a device.
+const reliefPause = 5 * time.Second
 
 // protect acts on a server's memory before Triton fails for lack of it. waiting says that some request waits for a load.
 func (s *Scheduler) protect(srv *server, waiting bool, now time.Time) {
@@ -89,54 +81,4 @@ func (s *Scheduler) relieveHost(l *link, now time.Time) {
 		return cmp.Or(cmp.Compare(a.model.policy.Priority, b.model.policy.Priority), cmp.Compare(s.worth(a.model, now), s.worth(b.model, now)))
 	})
 	s.retire([]*replica{victim}, "its host is nearly out of RAM")
-}
-
-// strand notes a load or unload that has passed its deadline. Triton cannot abort
-// either, so what it has taken stays booked. lost says that the replica does not serve.
-func (s *Scheduler) strand(r *replica, lost bool) {
-	if !lost {
-		r.wedged = true
-		return
-	}
-	r.link.hung = true
-	r.stuck, r.claimed, r.state = true, false, api.ReplicaUnloading
-	for _, sh := range r.shares {
-		sh.bytes, sh.reserved, sh.started, sh.pending = sh.bytes+sh.reserved, 0, false, false
-	}
-}
-
-// restartReason is why only a restart will mend a managed server, or nil.
-func (s *Scheduler) restartReason(l *link) error {
-	if !l.server.Managed {
-		return nil
-	}
-	if l.hung {
-		return errors.New("it is restarted to end a load or unload that hangs")
-	}
-	for _, d := range l.server.devices {
-		if limit := cmp.Or(s.tuning.LeakLimit, d.total/10); d.leaked > limit {
-			return fmt.Errorf("it is restarted since it has leaked %s, and scheduler.leak_limit is %s", units.Bytes(d.leaked), units.Bytes(limit))
-		}
-	}
-	return nil
-}
-
-// restart drains a managed server and ends its run, upon which it is started again.
-func (s *Scheduler) restart(l *link, why error) {
-	s.await(l.ctx, func() bool {
-		return !l.emptying() && !slices.ContainsFunc(l.turns, func(t *turn) bool { return !t.overdue(time.Now()) })
-	})
-	var serving []*replica
-	for _, r := range l.replicas {
-		if r.staying() {
-			serving = append(serving, r)
-		}
-	}
-	l.restarts++
-	if s.drain(l, serving) || l.hung && l.restarts >= maxRestartTries {
-		s.lose(l, why)
-	} else if l.ctx.Err() == nil {
-		reopen(serving)
-		l.server.health, l.server.trouble, l.restartAt = api.Healthy, nil, time.Now().Add(restartPause)
-	}
 }

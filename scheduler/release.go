@@ -33,7 +33,7 @@ func (s *Scheduler) awaitMemory(t *turn, victims []*replica) {
 		}) {
 			break
 		}
-		s.unlocked(func() { sleep(l.ctx, 2*unloadPoll) })
+		s.pause(l.ctx, 2*unloadPoll)
 	}
 	for _, d := range l.server.devices {
 		if r := t.release(d, victims); r.measured {

@@ -3,7 +3,6 @@ package scheduler
 import (
 	"context"
 	"iter"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,12 +17,6 @@ import (
 	"github.com/berth-gateway/berth/internal/store"
 	"github.com/berth-gateway/berth/scheduler/internal/journal"
 )
-
-// tick is how often the loop runs when nothing wakes it.
-const tick = 250 * time.Millisecond
-
-// longTurn is the time of a turn after which the loop rests for as long.
-const longTurn = 2 * time.Millisecond
 
 // Options is what a Scheduler works with. It closes none of it.
 type Options struct {
@@ -67,7 +60,7 @@ type Scheduler struct {
 	ready     atomic.Bool
 
 	mu         sync.Mutex
-	changed    chan struct{}   // closed and replaced after each turn of the loop
+	changed    chan struct{}   // closed and replaced after each step of the loop
 	life       context.Context // Run's, for the servers that are added later
 	started    time.Time
 	stopped    bool
@@ -127,95 +120,6 @@ func (s *Scheduler) Run(ctx context.Context, observer route.Observer) error {
 	return err
 }
 
-func (s *Scheduler) loop(ctx context.Context) error {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	for {
-		begun := time.Now()
-		if err := s.step(begun); err != nil {
-			return err
-		}
-		// In a large fleet there is always a wake-up waiting, and the loop would leave the mutex to nobody else.
-		if took := time.Since(begun); took > longTurn {
-			sleep(ctx, min(took, tick))
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		case <-s.wake:
-		}
-	}
-}
-
-func (s *Scheduler) step(now time.Time) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer s.broadcast()
-
-	starting, err := s.startup(now)
-	s.ready.Store(!starting && len(s.Servers()) > 0)
-	if starting || err != nil {
-		return err
-	}
-	models := s.due(now)
-	var awaited []*model
-	for _, m := range models {
-		if len(m.waiters) > 0 {
-			awaited = append(awaited, m)
-		} else {
-			s.observe(m, now)
-		}
-	}
-	// A trace shows requests that were served before those that still wait, and may evict their models.
-	for _, m := range awaited {
-		s.observe(m, now)
-	}
-	for _, srv := range s.servers {
-		s.protect(srv, len(awaited) > 0, now)
-	}
-	var intents []*intent
-	for _, m := range models {
-		if in := s.tend(m, now); in != nil {
-			intents = append(intents, in)
-		}
-	}
-	s.decide(intents, now)
-	return nil
-}
-
-// sweepPause, times the number of models, is the least time between looks at them all, up to half a tick.
-const sweepPause = 100 * time.Microsecond
-
-// due returns the models to look at in this turn. Between sweeps that is only those in
-// line, so that a cold request's cost does not grow with the repository.
-func (s *Scheduler) due(now time.Time) map[string]*model {
-	maps.DeleteFunc(s.line, func(name string, m *model) bool { return s.models[name] != m || !m.wanted(now) })
-	if now.Sub(s.sweptAt) < min(time.Duration(len(s.models))*sweepPause, tick/2) {
-		return s.line
-	}
-	s.sweptAt = now
-	return s.models
-}
-
-// startupGrace is how long one slow server may keep the others from serving.
-const startupGrace = 5 * time.Second
-
-// startup reports whether to wait for servers' first contact, so that the first plans see them all.
-func (s *Scheduler) startup(now time.Time) (starting bool, err error) {
-	var failures []error
-	for _, srv := range s.servers {
-		starting = starting || srv.health == api.Starting && now.Sub(s.started) < startupGrace && !s.Ready()
-		if srv.Managed && !srv.Remote && srv.health == api.Down && !srv.contacted {
-			failures = append(failures, srv.trouble)
-		}
-	}
-	if len(failures) > 0 && len(failures) == len(s.servers) {
-		return false, failures[0] // they run one command, so they fail alike
-	}
-	return starting, nil
-}
-
 var errStopping = &api.Error{Code: api.CodeUnavailable, Message: "Berth is shutting down", RetryAfter: time.Second}
 
 func (s *Scheduler) stop() {
@@ -240,14 +144,6 @@ func interrupted(ctx context.Context) error {
 
 // Ready reports whether the repository has been read and a server is live.
 func (s *Scheduler) Ready() bool { return s.ready.Load() }
-
-// Servers returns the live servers. Do not change the slice.
-func (s *Scheduler) Servers() []*route.Server {
-	if live := s.live.Load(); live != nil {
-		return *live
-	}
-	return nil
-}
 
 // Events yields the kept events whose ID is above after, and then new ones until ctx ends.
 func (s *Scheduler) Events(ctx context.Context, after uint64) iter.Seq[api.Event] {

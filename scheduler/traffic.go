@@ -128,11 +128,8 @@ func (s *Scheduler) sequenceIdle(m *model) (idle time.Duration) {
 // worth is what losing all of a model's replicas would cost.
 func (s *Scheduler) worth(m *model, now time.Time) float64 {
 	reload := m.history.LoadTime
-	if len(m.needs) > 0 {
-		parts, _ := s.parts(m)
-		for _, part := range parts[:len(parts)-1] {
-			reload += part.history.LoadTime
-		}
+	for _, part := range s.needed(m) {
+		reload += part.history.LoadTime
 	}
 	return m.history.Demand.Worth(cmp.Or(reload, defaultLoadTime), now)
 }

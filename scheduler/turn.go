@@ -101,24 +101,3 @@ func (d *device) slow(now time.Time) bool {
 	l := d.server.link
 	return l != nil && slices.ContainsFunc(l.turns, func(t *turn) bool { return t.overdue(now) && t.on(d) })
 }
-
-// restless reports whether the server has memory that may be about to come back.
-func (l *link) restless(now time.Time) bool {
-	return l.doubled(now) || slices.ContainsFunc(l.turns, func(t *turn) bool { return t.running() && !t.overdue(now) })
-}
-
-func (l *link) doubled(now time.Time) bool {
-	for _, r := range l.replicas {
-		if r.doubled(now) {
-			return true
-		}
-	}
-	return false
-}
-
-// emptying reports whether one of the server's replicas is on its way out.
-func (l *link) emptying() bool {
-	return slices.ContainsFunc(l.server.devices, func(d *device) bool {
-		return slices.ContainsFunc(d.shares, func(sh *share) bool { return sh.replica.claimed })
-	})
-}

@@ -28,11 +28,8 @@ func (r *replica) removable(now time.Time) bool {
 // retire removes replicas of one server, with their users, for a reason other than making room for a load.
 func (s *Scheduler) retire(replicas []*replica, why string) {
 	first := replicas[0]
-	plan := &api.Plan{
-		Model: first.model.name, Time: time.Now(), Outcome: api.Evict, Reason: why,
-		Device: first.shares[0].device.ID, Server: first.link.server.Name, Load: []api.Placement{}, Devices: []api.Candidate{},
-		Summary: fmt.Sprintf("evict %s from %s", first.model.name, deviceIDs(first.devices())),
-	}
+	plan := first.plan(api.Evict, first.shares[0].device, fmt.Sprintf("evict %s from %s", first.model.name, deviceIDs(first.devices())))
+	plan.Reason = why
 	var victims []*replica
 	claim := func(r *replica, why string) {
 		if !r.claimed {
@@ -152,7 +149,7 @@ func (s *Scheduler) awaitUnloaded(l *link, victims []*replica) (unloaded []*repl
 			return true
 		})
 		if len(waiting) > 0 {
-			s.unlocked(func() { sleep(l.ctx, max(unloadPoll, time.Since(begun)/20)) })
+			s.pause(l.ctx, max(unloadPoll, time.Since(begun)/20))
 		}
 	}
 	return unloaded

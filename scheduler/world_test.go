@@ -17,6 +17,7 @@ import (
 
 	"github.com/berth-gateway/berth/config"
 	"github.com/berth-gateway/berth/internal/api"
+	"github.com/berth-gateway/berth/internal/clock"
 	"github.com/berth-gateway/berth/internal/repository"
 	"github.com/berth-gateway/berth/internal/route"
 	"github.com/berth-gateway/berth/internal/store"
@@ -169,7 +170,7 @@ func (w *world) use(ctx context.Context, s *Scheduler, name string, step route.S
 		lease.Report(ctx, fault)
 		return "", errFault
 	}
-	sleep(ctx, hold)
+	clock.Sleep(ctx, hold)
 	w.with(func() { loaded.leases-- })
 	return lease.Devices(), nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"time"
 
 	"github.com/berth-gateway/berth/discover"
 	"github.com/berth-gateway/berth/internal/api"
@@ -26,12 +27,14 @@ func Place(s Snapshot, req Request) api.Plan {
 	return plan
 }
 
+// Blank returns a plan that does nothing yet. Its lists are not nil, so that JSON shows them as lists.
+func Blank(model string, now time.Time) api.Plan {
+	return api.Plan{Model: model, Time: now, Load: []api.Placement{}, Evict: []api.Eviction{}, Devices: []api.Candidate{}}
+}
+
 // placeWhole puts all missing parts on one device.
 func placeWhole(s Snapshot, req Request) api.Plan {
-	plan := api.Plan{
-		Model: req.Parts[len(req.Parts)-1].Model, Time: s.Now,
-		Load: []api.Placement{}, Evict: []api.Eviction{}, Devices: make([]api.Candidate, 0, min(len(s.Devices), keptCandidates+1)),
-	}
+	plan := Blank(req.Parts[len(req.Parts)-1].Model, s.Now)
 	if len(s.Devices) == 0 {
 		plan.Outcome, plan.Summary = api.NoDevice, "there is no device"
 		return plan
@@ -45,6 +48,7 @@ func placeWhole(s Snapshot, req Request) api.Plan {
 			best = o
 		}
 	}
+	plan.Devices = slices.Grow(plan.Devices, min(len(offers), keptCandidates+1))
 	for i := range offers {
 		o := &offers[i]
 		if i >= keptCandidates && o != best {

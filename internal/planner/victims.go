@@ -133,7 +133,7 @@ func evictions(list []victim) []api.Eviction {
 		if v.total.busy {
 			activity = "busy"
 		}
-		add(v.Replica, fmt.Sprintf("least worth its %s: %s, priority %d, demand x reload time %.3g",
+		add(v.Replica, fmt.Sprintf("least worth its %s: %s, priority %d, worth %.3g (requests a second, times seconds to reload)",
 			units.Bytes(v.Bytes), activity, v.total.priority, v.total.worth))
 	}
 	return out
