@@ -1,36 +1,53 @@
 package grpcapi
 
 import (
-	"context"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
+
+	pb "github.com/berth-gateway/berth/tritonclient/inference"
 )
+
+// The calls here need no key. So none reads its request, which has nothing that
+// they need: gRPC would take in all of it, up to the size allowed for inference.
 
 const watchEvery = 250 * time.Millisecond
 
-// health is gRPC's own health service. As in Triton it reports readiness, whatever service is named.
-type health struct {
-	grpc_health_v1.UnimplementedHealthServer
-	server *server
+func (s *server) live(_ any, stream grpc.ServerStream) error {
+	return stream.SendMsg(&pb.ServerLiveResponse{Live: true})
 }
 
-func (h health) status() grpc_health_v1.HealthCheckResponse_ServingStatus {
-	if h.server.Ready() {
+func (s *server) ready(_ any, stream grpc.ServerStream) error {
+	return stream.SendMsg(&pb.ServerReadyResponse{Ready: s.Ready()})
+}
+
+// healthService is gRPC's own. As in Triton it reports readiness, whatever service is named.
+func (s *server) healthService() *grpc.ServiceDesc {
+	service := grpc_health_v1.Health_ServiceDesc
+	service.Methods, service.Streams = nil, []grpc.StreamDesc{
+		{StreamName: "Check", Handler: s.checkHealth},
+		{StreamName: "Watch", Handler: s.watchHealth, ServerStreams: true},
+	}
+	return &service
+}
+
+func (s *server) health() grpc_health_v1.HealthCheckResponse_ServingStatus {
+	if s.Ready() {
 		return grpc_health_v1.HealthCheckResponse_SERVING
 	}
 	return grpc_health_v1.HealthCheckResponse_NOT_SERVING
 }
 
-func (h health) Check(context.Context, *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
-	return &grpc_health_v1.HealthCheckResponse{Status: h.status()}, nil
+func (s *server) checkHealth(_ any, stream grpc.ServerStream) error {
+	return stream.SendMsg(&grpc_health_v1.HealthCheckResponse{Status: s.health()})
 }
 
-func (h health) Watch(_ *grpc_health_v1.HealthCheckRequest, stream grpc_health_v1.Health_WatchServer) error {
+func (s *server) watchHealth(_ any, stream grpc.ServerStream) error {
 	for sent := grpc_health_v1.HealthCheckResponse_UNKNOWN; ; {
-		stopping := h.server.Stopping.Err() != nil
-		if now := h.status(); now != sent {
-			if err := stream.Send(&grpc_health_v1.HealthCheckResponse{Status: now}); err != nil {
+		stopping := s.Stopping.Err() != nil
+		if now := s.health(); now != sent {
+			if err := stream.SendMsg(&grpc_health_v1.HealthCheckResponse{Status: now}); err != nil {
 				return err
 			}
 			sent = now
@@ -41,7 +58,7 @@ func (h health) Watch(_ *grpc_health_v1.HealthCheckRequest, stream grpc_health_v
 		select {
 		case <-stream.Context().Done():
 			return nil
-		case <-h.server.Stopping.Done():
+		case <-s.Stopping.Done():
 		case <-time.After(watchEvery):
 		}
 	}

@@ -12,7 +12,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -34,7 +33,7 @@ type server struct{ *gateway.Gateway }
 
 // New returns a server for every method. A nil config means plain text.
 func New(g *gateway.Gateway, config *tls.Config) *grpc.Server {
-	limits := g.Limits
+	s, limits := &server{g}, g.Limits
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(wire.Codec()),
 		grpc.MaxRecvMsgSize(int(min(limits.Body, limits.Decompressed, limits.Buffered, math.MaxInt32))),
@@ -46,6 +45,7 @@ func New(g *gateway.Gateway, config *tls.Config) *grpc.Server {
 		grpc.WriteBufferSize(wire.SocketBuffer),
 		grpc.NumStreamWorkers(workers),
 		grpc.WaitForHandlers(true),
+		grpc.StreamInterceptor(s.guardReflection),
 		// Clients may ping as eagerly as any Triton could be set to allow.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: limits.IdleTimeout}),
@@ -53,21 +53,30 @@ func New(g *gateway.Gateway, config *tls.Config) *grpc.Server {
 	if config != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(config)))
 	}
-	srv, s := grpc.NewServer(options...), &server{g}
+	srv := grpc.NewServer(options...)
 	service := inference.GRPCInferenceService_ServiceDesc
 	service.Methods, service.Streams = nil, s.recorded(s.methods())
 	srv.RegisterService(&service, nil)
-	grpc_health_v1.RegisterHealthServer(srv, health{server: s})
+	srv.RegisterService(s.healthService(), nil)
 	reflection.Register(srv)
 	return srv
+}
+
+// guardReflection keeps reflection, which has to read its requests, to those who may infer.
+func (s *server) guardReflection(service any, stream grpc.ServerStream, call *grpc.StreamServerInfo, serve grpc.StreamHandler) error {
+	if strings.HasPrefix(call.FullMethod, "/grpc.reflection.") {
+		if _, err := s.check(stream.Context(), inferrers); err != nil {
+			return failure(stream, err)
+		}
+	}
+	return serve(service, stream)
 }
 
 // access is who may make a call.
 type access int
 
 const (
-	anyone access = iota
-	inferrers
+	inferrers access = iota
 	admins
 )
 
@@ -104,7 +113,7 @@ func (s *server) check(ctx context.Context, who access) (auth.Caller, error) {
 			from.Header[http.CanonicalHeaderKey(key)] = values
 		}
 		return auth.Caller{}, s.Guard.Control(from)
-	case who == inferrers && s.Guard.HasKeys():
+	case s.Guard.HasKeys():
 		return s.Guard.Identify(firstValue(ctx, "authorization"))
 	}
 	return auth.Caller{}, nil
