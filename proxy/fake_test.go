@@ -32,6 +32,7 @@ type fakeScheduler struct {
 	sets   map[string]*route.Set
 	routes []*route.Route
 	delay  atomic.Pointer[func(route.Step)] // if set, the models have sequences, and it is called before each lease
+	refuse atomic.Pointer[api.Error]        // if set, it is the answer to each request for a lease
 
 	mu     sync.Mutex
 	faults []route.Fault
@@ -54,6 +55,9 @@ func (s *fakeScheduler) AcquireStep(_ context.Context, model string, step route.
 	if _, err := s.Model(model); err != nil {
 		return nil, err
 	}
+	if err := s.refuse.Load(); err != nil {
+		return nil, err
+	}
 	if delay := s.delay.Load(); delay != nil {
 		(*delay)(step)
 	}
@@ -70,6 +74,9 @@ func (s *fakeScheduler) Peek(model string) *route.Lease {
 func (s *fakeScheduler) Model(name string) (api.Model, error) {
 	if s.sets[name] == nil {
 		return api.Model{}, &api.Error{Code: api.CodeUnknownModel, Message: fmt.Sprintf("Request for unknown model: '%s' is not found", name)}
+	}
+	if err := s.refuse.Load(); err != nil && err.Code == api.CodeLoadFailed {
+		return api.Model{Name: name, State: api.ModelFailed, Error: err.Message}, nil
 	}
 	return api.Model{Name: name, State: api.ModelReady, Ready: true, Versions: []string{"1"}}, nil
 }

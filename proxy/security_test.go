@@ -9,9 +9,11 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/berth-gateway/berth/config"
+	"github.com/berth-gateway/berth/internal/api"
 	pb "github.com/berth-gateway/berth/tritonclient/inference"
 )
 
@@ -126,6 +128,44 @@ func TestAKeyCanBeLimitedToModelsAndARate(t *testing.T) {
 	must(t, f.Configure(t.Context(), config.Config{Auth: config.Auth{Keys: keys}})) // which must not refill the bucket
 	if r := f.post("/v2/models/other/infer", "{}", guest...).want(t, 429, "over its rate"); len(r.header.Get("Retry-After")) < 3 {
 		t.Errorf("Retry-After is %q, want about 1000", r.header.Get("Retry-After"))
+	}
+}
+
+func TestARefusalNamesNoOtherModelToALimitedKey(t *testing.T) {
+	f := start(t, new(fakeTriton), withKeys, func(s *setup) {
+		s.Auth.Keys = append(s.Auth.Keys, config.Key{Name: "team", Key: "secret-team", Role: config.RoleInfer, Models: []string{"other"}})
+	})
+	messages := func(key string) []string {
+		_, inferErr := f.client().ModelInfer(as(t, key), sized("other", 1))
+		_, configErr := f.client().ModelConfig(as(t, key), &pb.ModelConfigRequest{Name: "other"})
+		responses, _ := f.streamAll(as(t, key), sized("other", 1))
+		return []string{
+			f.post("/v2/models/other/infer", "{}", bearer(key)...).want(t, 503, "").body,
+			f.get("/v2/models/other/config", bearer(key)...).want(t, 503, "").body,
+			status.Convert(inferErr).Message(), status.Convert(configErr).Message(), responses[0].GetErrorMessage(),
+		}
+	}
+	waits := &api.Plan{Outcome: api.Wait, Summary: "until payroll can be evicted", NeededBytes: 4 << 30, Devices: []api.Candidate{{RoomBytes: 1 << 30}}}
+	down := &api.Plan{Outcome: api.NoDevice, Summary: "its server is down: payroll crashed it"}
+	for want, err := range map[string]*api.Error{
+		"not ready: it needs 4 GiB, and the most that a device has free is 1 GiB; try again": {Code: api.CodeUnavailable, Plan: waits, Message: "not ready: " + waits.Summary + "; try again"},
+		"not now: no device can take it": {Code: api.CodeUnavailable, Plan: down, Message: "not now: " + down.Summary},
+		"failed to load":                 {Code: api.CodeLoadFailed, Message: "failed to load\nTriton's log says:\nunloading payroll"},
+	} {
+		f.scheduler.refuse.Store(err)
+		for _, got := range messages("secret-team") {
+			if !strings.Contains(got, want) || strings.Contains(got, "payroll") {
+				t.Errorf("the limited key got %q, want %q", got, want)
+			}
+		}
+		for _, got := range messages("secret-infer") {
+			if !strings.Contains(got, "payroll") {
+				t.Errorf("a key for all models got only %q", got)
+			}
+		}
+		if index := f.post("/v2/repository/index", "", bearer("secret-team")...); err.Code == api.CodeLoadFailed {
+			index.want(t, 200, `"failed to load\n(an admin can see the rest`)
+		}
 	}
 }
 

@@ -41,6 +41,7 @@ type Call struct {
 	Version string // as asked for; "" for the latest
 
 	gateway *Gateway
+	caller  auth.Caller
 	queue   *queue // set while the call counts against its model's bound
 	params  wire.Params
 	parsed  bool
@@ -75,7 +76,7 @@ func (c *Call) WaitedMs() string {
 
 // Admit checks that the caller may infer, now, with the model or alias of that name.
 func (c *Call) Admit(caller auth.Caller, name, version string) error {
-	c.Caller, c.Name, c.Version = caller.Name(), name, version
+	c.caller, c.Caller, c.Name, c.Version = caller, caller.Name(), name, version
 	if _, known := c.gateway.queues.Load(name); !known {
 		if err := checkName(name); err != nil {
 			return err

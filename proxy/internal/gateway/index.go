@@ -42,6 +42,11 @@ func (g *Gateway) Index(caller auth.Caller, onlyReady bool) []IndexEntry {
 			index = append(index, entries...)
 		}
 	}
+	if caller.Limited() {
+		for i := range index {
+			index[i].Reason = withoutLog(index[i].Reason)
+		}
+	}
 	slices.SortStableFunc(index, func(a, b IndexEntry) int { return cmp.Compare(a.Name, b.Name) })
 	return index
 }

@@ -44,7 +44,7 @@ func (c *Call) Forward(ctx context.Context, req Request) error {
 	for mayHaveRun := 0; ; c.Retries++ {
 		lease, err := c.lease(ctx, req)
 		if err != nil {
-			return err
+			return Redact(c.caller, err)
 		}
 		err = c.attempt(ctx, req, lease)
 		failure, ok := errors.AsType[*Failure](err)

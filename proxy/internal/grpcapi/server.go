@@ -95,7 +95,7 @@ func unary[Request any](s *server, name string, who access, h func(context.Conte
 		}
 		reply, err := h(ctx, caller, req)
 		if err != nil {
-			return failure(stream, err)
+			return failure(stream, gateway.Redact(caller, err))
 		}
 		return stream.SendMsg(reply)
 	}}

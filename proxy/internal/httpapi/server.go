@@ -93,7 +93,7 @@ func (s *server) open(h func(*gin.Context, auth.Caller) error) gin.HandlerFunc {
 		if err != nil {
 			return err
 		}
-		return h(c, caller)
+		return gateway.Redact(caller, h(c, caller))
 	})
 }
 
