@@ -103,9 +103,9 @@ func (a *Alias) Primary() string {
 // pick draws a model by weight.
 func (a *Alias) pick() string { return a.draw(rand.Float64) }
 
-// pickFor is pick with a draw that every gateway makes alike for one sequence.
-func (a *Alias) pickFor(sequence string) string {
-	return a.draw(rand.New(rand.NewChaCha8(sha256.Sum256([]byte(sequence)))).Float64)
+// pickFor is pick with a draw that every gateway makes alike for one sequence's digest.
+func (a *Alias) pickFor(sequence [sha256.Size]byte) string {
+	return a.draw(rand.New(rand.NewChaCha8(sequence)).Float64)
 }
 
 func (a *Alias) draw(uniform func() float64) string {

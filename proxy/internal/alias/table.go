@@ -25,10 +25,12 @@ type Table struct {
 	// Shared says that a sequence's steps may come through other gateways. Set it before the first request.
 	Shared bool
 
-	store     store.Store
-	warm      func(ctx context.Context, model string) error
-	inForce   atomic.Pointer[map[string]*Alias]
-	sequences pins
+	store   store.Store
+	warm    func(ctx context.Context, model string) error
+	inForce atomic.Pointer[map[string]*Alias]
+
+	pinning     sync.Mutex
+	open, ended pins // apart, so that the many that end push out none that is open
 
 	mu         sync.Mutex // never held during a load
 	configured map[string]*Alias
