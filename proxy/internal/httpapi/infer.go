@@ -7,7 +7,6 @@ import (
 	"math"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/gin-gonic/gin"
 
@@ -22,17 +21,20 @@ import (
 	"github.com/berth-gateway/berth/proxy/internal/wire"
 )
 
-// The sizes of the buffer through which a reply passes. Events are small, and their streams long.
+// The actions, which end the paths of inference.
 const (
-	copyBuffer  = 256 << 10
-	eventBuffer = 16 << 10
+	actionInfer          = "infer"
+	actionGenerate       = "generate"
+	actionGenerateStream = "generate_stream"
 )
+
+var actions = []string{actionInfer, actionGenerate, actionGenerateStream}
 
 // inference is one request to infer, generate or generate_stream.
 type inference struct {
 	call   *gateway.Call
 	spool  *spool.Spool
-	action string // the last part of the path
+	action string
 	header http.Header
 	body   *spool.Body
 	client gin.ResponseWriter // nil for a shadow
@@ -49,6 +51,10 @@ func (s *server) infer(action string) gin.HandlerFunc {
 
 		err := s.serveInference(c, &inference{call: &call, spool: s.Spool, action: action, header: c.Request.Header, client: c.Writer})
 		if err == nil {
+			return
+		}
+		if last, ok := errors.AsType[errorEvent](err); ok {
+			call.Fail(http.StatusOK, last) // the client has it already
 			return
 		}
 		call.Fail(metrics.Code(statusOf(err)), err)
@@ -99,12 +105,12 @@ func targetOf(r *http.Request) string {
 }
 
 func (in *inference) Params() wire.Params {
-	return wire.JSONParams(io.LimitReader(plainText(in.body, in.header), in.jsonSize()), in.action != "infer")
+	return wire.JSONParams(io.LimitReader(plainText(in.body, in.header), in.jsonSize()), in.action != actionInfer)
 }
 
 // jsonSize returns how much of the body, once decompressed, Triton may read as JSON.
 func (in *inference) jsonSize() int64 {
-	if size := in.header.Get(jsonSizeHeader); size != "" && in.action == "infer" {
+	if size := in.header.Get(jsonSizeHeader); size != "" && in.action == actionInfer {
 		if n, err := strconv.ParseUint(size, 10, 31); err == nil {
 			return int64(n)
 		}
@@ -129,7 +135,7 @@ func (in *inference) Send(ctx context.Context, _ *route.Lease, server *upstream.
 	}
 	defer resp.Close()
 	if resp.Status != http.StatusOK {
-		return refused(resp)
+		return in.refused(resp)
 	}
 	in.call.Code = http.StatusOK
 	if in.client == nil {
@@ -137,67 +143,6 @@ func (in *inference) Send(ctx context.Context, _ *route.Lease, server *upstream.
 		return err
 	}
 	return in.relay(resp)
-}
-
-func refused(resp *h1.Response) error {
-	body, err := io.ReadAll(resp)
-	if err != nil {
-		return &gateway.Failure{Stage: gateway.Sent, Err: err}
-	}
-	answer := &upstream.HTTPError{Status: resp.Status, ContentType: resp.Get("Content-Type"), Body: body}
-	return &gateway.Failure{
-		Stage: gateway.Sent, Err: answer,
-		Answered: true, Text: answer.Error(), Internal: resp.Status == http.StatusInternalServerError,
-	}
-}
-
-// relay passes a reply on as it comes. The head waits for the first of the body,
-// so that a server that dies before then can still be replaced.
-func (in *inference) relay(resp *h1.Response) error {
-	size, streaming := min(resp.Length, copyBuffer), resp.Length < 0
-	if streaming {
-		size = eventBuffer
-	}
-	buf := in.spool.Buffer(int(size))
-	defer in.spool.Recycle(buf)
-	for stage := gateway.Sent; ; stage = gateway.Replying {
-		n, err := resp.Read(*buf)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return &gateway.Failure{Stage: stage, Err: err}
-		}
-		if stage == gateway.Sent {
-			in.copyHead(resp)
-		}
-		if _, err := in.client.Write((*buf)[:n]); err != nil {
-			return refusal.New(refusal.HungUp, "the client did not take the reply: %v", err)
-		}
-		if err != nil {
-			return nil
-		}
-		if streaming {
-			in.client.Flush()
-		}
-	}
-}
-
-func (in *inference) copyHead(resp *h1.Response) {
-	header := in.client.Header()
-	for _, f := range resp.Fields {
-		if have, repeated := header[f.Name]; repeated {
-			header[f.Name] = append(have[:len(have):len(have)], f.Values...)
-		} else {
-			header[f.Name] = f.Values
-		}
-	}
-	if resp.Length >= 0 {
-		header["Content-Length"] = []string{strconv.FormatInt(resp.Length, 10)}
-	} else if strings.HasPrefix(resp.Get("Content-Type"), "text/event-stream") {
-		header["X-Accel-Buffering"] = []string{"no"} // or an nginx in front holds the events back
-	}
-	if _, ok := header["Date"]; !ok {
-		header["Date"] = nil // Triton sends none, and net/http would make one
-	}
-	stamp(header, in.call)
 }
 
 // stamp says where a request ran, and how long it waited for a load.

@@ -23,7 +23,7 @@ func (h headers) Peer() string                { return h.request.RemoteAddr }
 // record gives each call its id, its line in the access log and its span. Inference keeps records of its own.
 func (s *server) record(c *gin.Context) {
 	route, r := c.FullPath(), c.Request
-	if strings.HasPrefix(route, "/v2/") && slices.Contains([]string{"infer", "generate", "generate_stream"}, path.Base(route)) {
+	if strings.HasPrefix(route, "/v2/") && slices.Contains(actions, path.Base(route)) {
 		return
 	}
 	outcome := metrics.Outcome{Protocol: metrics.HTTP, Name: r.URL.Path, Started: time.Now()}

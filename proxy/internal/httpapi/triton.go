@@ -24,7 +24,7 @@ func (s *server) tritonRoutes(v2 *gin.RouterGroup) {
 		model.GET("/config", s.aboutModel(s.config))
 		model.GET("/ready", s.aboutModel(s.modelReady))
 		model.GET("/stats", s.aboutModel(s.stats))
-		for _, action := range []string{"infer", "generate", "generate_stream"} {
+		for _, action := range actions {
 			model.POST("/"+action, s.infer(action))
 		}
 	}

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -84,7 +85,8 @@ type HTTPError struct {
 
 func (e *HTTPError) Error() string {
 	var body struct{ Error string }
-	if json.Unmarshal(e.Body, &body) != nil || body.Error == "" {
+	data := bytes.TrimPrefix(e.Body, []byte("data: ")) // generate_stream refuses with an event
+	if json.Unmarshal(data, &body) != nil || body.Error == "" {
 		return fmt.Sprintf("HTTP status %d", e.Status)
 	}
 	return body.Error
