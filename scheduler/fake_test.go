@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/berth-gateway/berth/discover"
+	"github.com/berth-gateway/berth/internal/clock"
 	"github.com/berth-gateway/berth/internal/fleet"
 	"github.com/berth-gateway/berth/scheduler/internal/pin"
 	"github.com/berth-gateway/berth/tritonclient"
