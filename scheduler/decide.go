@@ -34,6 +34,7 @@ func (s *Scheduler) decide(intents []*intent, now time.Time) {
 	})
 	var snap *planner.Snapshot
 	var waiting []api.Plan
+	var stale string // the server that the last plan has changed
 	for _, in := range intents {
 		if len(waiting) == lineDepth {
 			return
@@ -47,22 +48,27 @@ func (s *Scheduler) decide(intents []*intent, now time.Time) {
 		}
 		if snap == nil {
 			snap = new(s.snapshot(now))
+		} else {
+			s.refresh(snap, stale, waiting)
 		}
 		plan := s.plan(*snap, in)
 		switch {
 		case !s.follow(in, &plan, now):
-			waiting = append(waiting, plan)
+			waiting, stale = append(waiting, plan), ""
 			snap.Apply(plan)
 		case in.replica != nil:
-			s.refresh(snap, in.replica.link.server.Name, waiting)
+			stale = in.replica.link.server.Name
 		default:
-			s.refresh(snap, plan.Server, waiting)
+			stale = plan.Server
 		}
 	}
 }
 
 // refresh brings one server's part of a snapshot up to date, with the claims of the plans that wait for it.
 func (s *Scheduler) refresh(snap *planner.Snapshot, server string, waiting []api.Plan) {
+	if server == "" {
+		return
+	}
 	for i, d := range snap.Devices {
 		if d.Server == server {
 			snap.Devices[i] = s.deviceView(s.devices[d.ID], snap.Now)

@@ -23,8 +23,6 @@ type history struct {
 	Config *tritonclient.ModelConfig `json:"config,omitempty"`
 	// Lands lists, by server, the devices that the model takes whichever it is given.
 	Lands map[string][]string `json:"lands,omitempty"`
-
-	unsaved bool
 }
 
 func (h *history) measuredAt(revision string) bool {
@@ -45,7 +43,7 @@ func (st *state) historyOf(name string) *history {
 
 // remember has a model's history saved at once.
 func (s *Scheduler) remember(m *model) {
-	m.history.unsaved = true
+	s.state.unsaved[m.name] = true
 	s.saveSoon.send()
 }
 
@@ -66,18 +64,17 @@ func (s *Scheduler) save(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var changes []store.Change
-	for name, h := range s.state.history {
-		if h.unsaved {
-			changes, h.unsaved = append(changes, change(historyBucket, name, h)), false
-		}
+	for name := range s.state.unsaved {
+		changes = append(changes, change(historyBucket, name, s.state.history[name]))
 	}
+	clear(s.state.unsaved)
 	if len(changes) == 0 {
 		return
 	}
 	err := s.call(ctx, storeTimeout, func(ctx context.Context) error { return s.opts.Store.Apply(ctx, changes...) })
 	if err != nil {
 		for _, c := range changes {
-			s.state.history[c.Key].unsaved = true
+			s.state.unsaved[c.Key] = true
 		}
 		if !s.state.failing && ctx.Err() == nil {
 			s.opts.Logger.Error("footprints and demand cannot be stored; check that the state has space and can be written", zap.Error(err))

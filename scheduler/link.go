@@ -20,6 +20,7 @@ type link struct {
 
 	replicas map[*model]*replica
 	users    []*replica // those that have parts
+	wedged   []*replica // those that serve, though a load that was to replace them has passed its deadline
 	turns    []*turn
 	backends map[string]bool // those whose one-time cost has been paid
 	heardAt  time.Time

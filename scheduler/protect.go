@@ -20,10 +20,8 @@ func (s *Scheduler) protect(srv *server, waiting bool, now time.Time) {
 	if l == nil || !l.explicit || srv.health != api.Healthy {
 		return
 	}
-	for _, r := range l.replicas {
-		// A restart would lose the last copy that works, so it waits for files that may load.
-		l.hung = l.hung || r.wedged && !r.model.irreplaceable()
-	}
+	// A restart would lose the last copy that works, so it waits for files that may load.
+	l.hung = l.hung || slices.ContainsFunc(l.wedged, func(r *replica) bool { return !r.model.irreplaceable() })
 	if why := s.restartReason(l); why != nil && now.After(l.restartAt) {
 		srv.health, srv.trouble = api.Restarting, why
 		s.spawn(func() { s.restart(l, why) })

@@ -54,14 +54,14 @@ func (s *Scheduler) relist(ctx context.Context, since time.Time) {
 	s.awaitFor(ctx, time.Second, func() bool { return !slices.ContainsFunc(s.servers, stale) })
 }
 
-// index returns each model's state: that of its most lively version, or "" if it was never loaded.
-func (s *Scheduler) index(l *link) (states map[string]tritonclient.ModelState, err error) {
+// index returns the state of each model that keep accepts: that of its most lively version, or "" if it was never loaded.
+func (s *Scheduler) index(l *link, keep func(name string) bool) (states map[string]tritonclient.ModelState, err error) {
 	order := []tritonclient.ModelState{"", tritonclient.StateUnavailable, tritonclient.StateUnloading, tritonclient.StateReady, tritonclient.StateLoading}
 	err = s.call(l.ctx, callTimeout, func(ctx context.Context) error {
 		entries, err := l.conn.Index(ctx)
-		states = make(map[string]tritonclient.ModelState, len(entries))
+		states = map[string]tritonclient.ModelState{}
 		for _, e := range entries {
-			if slices.Index(order, e.State) >= slices.Index(order, states[e.Name]) && repository.CheckName(e.Name) == nil {
+			if keep(e.Name) && slices.Index(order, e.State) >= slices.Index(order, states[e.Name]) {
 				states[e.Name] = e.State
 			}
 		}
@@ -72,7 +72,7 @@ func (s *Scheduler) index(l *link) (states map[string]tritonclient.ModelState, e
 
 func (s *Scheduler) reconcile(l *link) error {
 	begun := time.Now()
-	states, err := s.index(l)
+	states, err := s.index(l, func(name string) bool { return repository.CheckName(name) == nil })
 	if err != nil || l.ctx.Err() != nil {
 		return err
 	}

@@ -28,7 +28,6 @@ type replica struct {
 	changing  bool      // a job is loading it, or loading it anew
 	claimed   bool      // a removal has it
 	stuck     bool      // its load or unload has passed its deadline, and goes on
-	wedged    bool      // it serves, but a load that was to replace it has passed its deadline
 	dead      bool      // a request has met its dead worker, so Triton will never end its unload
 	gone      bool      // it has been dropped
 	fixed     bool      // no config can move it between its server's devices
@@ -92,6 +91,7 @@ func (r *replica) drop() {
 	r.link.touched[r.model.name] = time.Now()
 	is := func(other *replica) bool { return other == r }
 	r.link.users = slices.DeleteFunc(r.link.users, is)
+	r.link.wedged = slices.DeleteFunc(r.link.wedged, is)
 	r.model.replicas = slices.DeleteFunc(r.model.replicas, is)
 	r.model.storeRoutes()
 }

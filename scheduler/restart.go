@@ -22,7 +22,9 @@ const (
 // either, so what it has taken stays booked. lost says that the replica does not serve.
 func (s *Scheduler) strand(r *replica, lost bool) {
 	if !lost {
-		r.wedged = true
+		if !r.gone && !slices.Contains(r.link.wedged, r) {
+			r.link.wedged = append(r.link.wedged, r)
+		}
 		return
 	}
 	r.link.hung = true

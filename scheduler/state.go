@@ -24,10 +24,12 @@ type state struct {
 	settings map[string]settings
 	history  map[string]*history
 	drained  map[string]bool
-	failing  bool // the last save failed, and that has been logged
+	unsaved  map[string]bool // the models whose history has changed
+	failing  bool            // the last save failed, and that has been logged
 }
 
 func (st *state) read(ctx context.Context, from store.Store) (err error) {
+	st.unsaved = map[string]bool{}
 	if st.settings, err = readBucket[settings](ctx, from, settingsBucket); err != nil {
 		return err
 	}

@@ -40,7 +40,10 @@ func (s *Scheduler) observe(m *model, now time.Time) {
 		t.counted += uint64(n)
 		t.rate, t.lastUsed = t.rateAt(now)+float64(n)/rateSpan.Seconds(), now
 		m.history.Demand.Add(n, now)
-		m.history.unsaved, m.dormant = m.history.unsaved || s.opts.Feed == nil, false
+		m.dormant = false
+		if s.opts.Feed == nil {
+			s.state.unsaved[m.name] = true
+		}
 		if s.opts.Recorder != nil {
 			s.opts.Recorder.Request(m.name, now, n)
 		}

@@ -130,8 +130,11 @@ func (s *Scheduler) unload(l *link, victims []*replica, plan *api.Plan) {
 // awaitUnloaded returns the victims whose every version has become unavailable in time. The others are stuck.
 func (s *Scheduler) awaitUnloaded(l *link, victims []*replica) (unloaded []*replica) {
 	begun, waiting := time.Now(), slices.Clone(victims)
+	isVictim := func(name string) bool {
+		return slices.ContainsFunc(victims, func(r *replica) bool { return r.model.name == name })
+	}
 	for len(waiting) > 0 && l.ctx.Err() == nil {
-		index, err := s.index(l)
+		index, err := s.index(l, isVictim)
 		waiting = slices.DeleteFunc(waiting, func(r *replica) bool {
 			switch limit := r.model.policy.Timeouts.Unload; {
 			case err == nil && (index[r.model.name] == tritonclient.StateUnavailable || index[r.model.name] == ""):

@@ -10,8 +10,8 @@ import (
 // counted over several spans, and it learns which of them foretell its next request.
 const (
 	spans     = 7
-	firstSpan = 2.0 // seconds; the last is about a day
-	spanRatio = 6.0
+	lastSpan  = 93312.0 // seconds, or about a day; the first has 2
+	spanRatio = 6.0     // forecast depends on this value
 
 	learning    = 0.1   // how far one arrival moves the weights
 	leastWeight = 0.002 // so that a span can win its weight back
@@ -76,7 +76,7 @@ func (d *Demand) Add(n int, now time.Time) {
 
 // Worth is what evicting the model would cost: its demand, in requests a second,
 // times its reload time.
-func (d Demand) Worth(reload time.Duration, now time.Time) float64 {
+func (d *Demand) Worth(reload time.Duration, now time.Time) float64 {
 	if d.Batch == 0 {
 		return 0
 	}
@@ -87,7 +87,7 @@ func (d Demand) Worth(reload time.Duration, now time.Time) float64 {
 }
 
 // presence is the chance that callers are still there, after so many missed arrivals.
-func presence(missed float64) float64 { return 1 / (1 + leavingOdds*math.Expm1(leavingPace*missed)) }
+func presence(missed float64) float64 { return 1 / (1 + leavingOdds*(math.Exp(leavingPace*missed)-1)) }
 
 // forecast is a Demand carried forward through a time without requests.
 type forecast struct {
@@ -99,14 +99,16 @@ type forecast struct {
 
 func (d *Demand) forecast(now time.Time) forecast {
 	f := forecast{idle: max(now.Sub(d.At), 0).Seconds()}
-	span := firstSpan
-	for i, count := range d.Counts {
-		weight := d.Weights[i] + leastWeight
-		f.counts[i] = count * math.Exp(-f.idle/span)
+	span, fade := lastSpan, math.Exp(-f.idle/lastSpan)
+	for i := spans - 1; i >= 0; i-- {
+		count, weight := d.Counts[i], d.Weights[i]+leastWeight
+		f.counts[i] = count * fade
 		f.rates[i] = weight * f.counts[i] / span
 		f.rate += f.rates[i]
 		f.missed += weight * (count - f.counts[i])
-		span *= spanRatio
+		// A span that is a sixth as long fades by the sixth power, which is cheaper than an Exp for each.
+		cube := fade * fade * fade
+		span, fade = span/spanRatio, cube*cube
 	}
 	return f
 }
