@@ -2,6 +2,7 @@
 package tree
 
 import (
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,6 +29,12 @@ var barred = map[string][]string{
 }
 
 func TestImportsRunOneWay(t *testing.T) {
+	// go test does not see what `go list` reads. Listing the sources ties its cached result to them.
+	for folder := range barred {
+		if err := filepath.WalkDir(filepath.Join(root, folder), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+			t.Fatal(err)
+		}
+	}
 	list := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...")
 	list.Dir = root
 	out, err := list.Output()
