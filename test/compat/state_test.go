@@ -43,7 +43,7 @@ func start(t *testing.T, state string) *rig.Berth {
 		repo.Write(name+"/1/model.py", modelCode)
 	}
 	then := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	check(t, filepath.WalkDir(repo.Dir, func(path string, _ fs.DirEntry, _ error) error { return os.Chtimes(path, then, then) }))
+	rig.Check(t, filepath.WalkDir(repo.Dir, func(path string, _ fs.DirEntry, _ error) error { return os.Chtimes(path, then, then) }))
 	return rig.StartBerth(t, rig.BerthOptions{Repository: repo.Dir, State: state, FastLoads: true, Args: []string{"--cpu-devices=3", "--cpu-memory=1GiB"}})
 }
 
@@ -96,32 +96,22 @@ func writeFixture(t *testing.T, path string) {
 	berth.PostJSON("/v2/models/used/infer", request, nil)
 	berth.PostJSON("/v2/repository/models/uploaded/load", uploadBody(t), nil)
 	reply, err := berth.Do(t.Context(), http.MethodPut, "/admin/v1/aliases/latest", `{"model": "used"}`)
-	if err != nil || reply.Status != http.StatusOK {
-		t.Fatal(reply, err)
-	}
+	rig.Check(t, err)
+	rig.WantReply(t, reply, http.StatusOK, "")
 	berth.Stop()
 	copyFile(t, filepath.Join(state, "berth.db"), path)
 }
 
 func uploadBody(t *testing.T) string {
 	config, err := tritonclient.ParseModelConfig([]byte(modelConfig))
-	check(t, err)
+	rig.Check(t, err)
 	text, err := json.Marshal(config)
-	check(t, err)
+	rig.Check(t, err)
 	body, err := json.Marshal(map[string]any{"parameters": map[string]any{"config": string(text), "file:1/model.py": []byte(modelCode)}})
-	check(t, err)
+	rig.Check(t, err)
 	return string(body)
 }
 
 func copyFile(t *testing.T, from, to string) {
-	data, err := os.ReadFile(from)
-	check(t, err)
-	check(t, os.WriteFile(to, data, 0o600))
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.WriteFile(t, to, rig.ReadFile(t, from))
 }

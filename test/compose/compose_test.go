@@ -78,8 +78,8 @@ func nothingRunsAsRoot(t *testing.T, s stack) {
 func inferenceNeedsNoKey(t *testing.T, s stack) {
 	berth := s.endpoint(t, "berth", "8000")
 	wantPrediction(t, berth)
-	wantReply(t, berth.Post("/v2/models/slugify/infer", slugify), http.StatusOK, "hello-berth")
-	wantReply(t, berth.Post("/v2/models/words/generate_stream", `{"text": "one two"}`), http.StatusOK, `"word":"two"`)
+	rig.WantReply(t, berth.Post("/v2/models/slugify/infer", slugify), http.StatusOK, "hello-berth")
+	rig.WantReply(t, berth.Post("/v2/models/words/generate_stream", `{"text": "one two"}`), http.StatusOK, `"word":"two"`)
 
 	var list struct{ Devices []api.Device }
 	berth.Key = s.adminKey(t)
@@ -89,15 +89,11 @@ func inferenceNeedsNoKey(t *testing.T, s stack) {
 	}
 
 	client, err := tritonclient.NewGRPC(s.compose(t, "port", "berth", "8001"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Check(t, err)
 	defer client.Close()
 	line, _ := tritonclient.NewTensor("line", []int64{1, 1}, []string{"5.7, 2.8, 4.1, 1.3"})
 	result, err := client.Infer(t.Context(), &tritonclient.Request{Model: "iris_csv", Inputs: []*tritonclient.Tensor{line}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Check(t, err)
 	if species, err := tritonclient.OutputValues[string](result, "species"); !slices.Equal(species, []string{"versicolor"}) {
 		t.Errorf("over gRPC, the ensemble answered %v, %v", species, err)
 	}
@@ -105,10 +101,10 @@ func inferenceNeedsNoKey(t *testing.T, s stack) {
 
 func controlNeedsTheKey(t *testing.T, s stack) {
 	berth := s.endpoint(t, "berth", "8000")
-	wantReply(t, berth.Post("/admin/v1/models/iris/load", ""), http.StatusUnauthorized, "key")
-	wantReply(t, berth.Post("/v2/repository/models/iris/unload", ""), http.StatusUnauthorized, "key")
+	rig.WantReply(t, berth.Post("/admin/v1/models/iris/load", ""), http.StatusUnauthorized, "key")
+	rig.WantReply(t, berth.Post("/v2/repository/models/iris/unload", ""), http.StatusUnauthorized, "key")
 
-	documented := regexp.MustCompile(`(?m)^curl .*admin\.key.*$`).FindString(readFile(t, "docs/deployment.md"))
+	documented := regexp.MustCompile(`(?m)^curl .*admin\.key.*$`).FindString(rig.ReadFile(t, rig.Root(t), "docs/deployment.md"))
 	if got := s.run(t, "sh", "-c", strings.ReplaceAll(documented, "127.0.0.1:8000", berth.HTTP)); !strings.Contains(got, `"state":"ready"`) {
 		t.Errorf("the documented line %q printed %q", documented, got)
 	}
@@ -143,7 +139,7 @@ func stateOutlastsTheContainers(t *testing.T, s stack) {
 	s.up(t)
 	again := s.endpoint(t, "berth", "8000")
 	again.Key = berth.Key
-	wantReply(t, again.Post("/admin/v1/models/slugify/load", ""), http.StatusOK, `"pinned":true`)
+	rig.WantReply(t, again.Post("/admin/v1/models/slugify/load", ""), http.StatusOK, `"pinned":true`)
 }
 
 // An image with a Triton in /opt/tritonserver stands in for NVIDIA's.

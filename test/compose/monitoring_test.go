@@ -32,21 +32,19 @@ func prometheusScrapes(t *testing.T, s stack) {
 	rig.Eventually(t, "Berth's series and Triton's", func() bool {
 		return strings.Contains(query(`berth_requests_total and on (model) nv_inference_count`).Body, `"model":"iris"`)
 	})
-	wantReply(t, prometheus.Get("/api/v1/rules"), http.StatusOK, "BerthDown")
+	rig.WantReply(t, prometheus.Get("/api/v1/rules"), http.StatusOK, "BerthDown")
 	s.compose(t, "exec", "-T", "prometheus", "promtool", "test", "rules", "/etc/prometheus/alerts_test.yml")
 
 	variables := strings.NewReplacer("$__rate_interval", "1m", "$model", ".*", "$device", ".*")
-	for _, match := range regexp.MustCompile(`"expr": (".*")`).FindAllStringSubmatch(readFile(t, "deploy/grafana/dashboard.json"), -1) {
+	for _, match := range regexp.MustCompile(`"expr": (".*")`).FindAllStringSubmatch(rig.ReadFile(t, rig.Root(t), "deploy/grafana/dashboard.json"), -1) {
 		var expression string
-		if err := json.Unmarshal([]byte(match[1]), &expression); err != nil {
-			t.Fatal(err)
-		}
-		wantReply(t, query(variables.Replace(expression)), http.StatusOK, `"success"`)
+		rig.Check(t, json.Unmarshal([]byte(match[1]), &expression))
+		rig.WantReply(t, query(variables.Replace(expression)), http.StatusOK, `"success"`)
 	}
 }
 
 func grafanaHasTheDashboard(t *testing.T, s stack) {
 	grafana := monitor(t, s, "grafana", "3000")
 	rig.Eventually(t, "the dashboard", func() bool { return grafana.Get("/api/dashboards/uid/berth").Status == http.StatusOK })
-	wantReply(t, grafana.Get("/api/datasources/proxy/uid/prometheus/api/v1/query?query=up"), http.StatusOK, `"success"`)
+	rig.WantReply(t, grafana.Get("/api/datasources/proxy/uid/prometheus/api/v1/query?query=up"), http.StatusOK, `"success"`)
 }

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -103,29 +102,11 @@ type service struct {
 func (s stack) services(t *testing.T) map[string]service {
 	t.Helper()
 	var config struct{ Services map[string]service }
-	if err := json.Unmarshal([]byte(s.compose(t, "--profile=monitoring", "config", "--format=json")), &config); err != nil {
-		t.Fatal(err)
-	}
+	rig.Check(t, json.Unmarshal([]byte(s.compose(t, "--profile=monitoring", "config", "--format=json")), &config))
 	return config.Services
-}
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(rig.Root(t), path))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
-}
-
-func wantReply(t *testing.T, got *rig.Reply, status int, text string) {
-	t.Helper()
-	if got.Status != status || !strings.Contains(got.Body, text) {
-		t.Errorf("got %v, want %d with %q", got, status, text)
-	}
 }
 
 func wantPrediction(t *testing.T, berth *rig.Endpoint) {
 	t.Helper()
-	wantReply(t, berth.Post("/v2/models/iris/infer", readFile(t, "examples/iris.json")), http.StatusOK, `["setosa","virginica"]`)
+	rig.WantReply(t, berth.Post("/v2/models/iris/infer", rig.ReadFile(t, rig.Root(t), "examples/iris.json")), http.StatusOK, `["setosa","virginica"]`)
 }

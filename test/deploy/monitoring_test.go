@@ -3,8 +3,6 @@
 package deploy
 
 import (
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -151,11 +149,5 @@ func alertQueries(t *testing.T) (queries []query) {
 // decode reads a file of deploy/. JSON is YAML too.
 func decode(t *testing.T, name string, into any) {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join(rig.Root(t), "deploy", name))
-	if err == nil {
-		err = yaml.Unmarshal(text, into)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Check(t, yaml.Unmarshal([]byte(rig.ReadFile(t, rig.Root(t), "deploy", name)), into))
 }

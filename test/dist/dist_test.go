@@ -28,35 +28,26 @@ func sh(t *testing.T, dir, script string, args ...string) string {
 	return string(output)
 }
 
-func want(t *testing.T, got, text string) {
-	t.Helper()
-	if !strings.Contains(got, text) {
-		t.Errorf("want %q in:\n%s", text, got)
-	}
-}
-
 // wantPrediction does the main job with nothing but the binary.
 func wantPrediction(t *testing.T, binary string) {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "my demo")
 	sh(t, t.TempDir(), `"$1" runtime install; "$1" init "$2"`, binary, dir)
 	berth := rig.StartBerth(t, rig.BerthOptions{Binary: binary, Args: []string{"--config", filepath.Join(dir, "berth.yaml")}})
-	want(t, berth.Post("/v2/models/iris/infer", sh(t, dir, "cat iris.json")).Body, `["setosa","virginica"]`)
+	rig.Mentions(t, berth.Post("/v2/models/iris/infer", sh(t, dir, "cat iris.json")).Body, `["setosa","virginica"]`)
 }
 
 func TestArchive(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "my downloads")
 	sh(t, rig.Root(t), `make dist VERSION=v1.2.3 DIST="$1" PLATFORMS="$2"`, dir, "linux/"+runtime.GOARCH)
 	name := "berth_1.2.3_linux_" + runtime.GOARCH
-	want(t, sh(t, dir, `sha256sum --check SHA256SUMS; tar -xzf "$1.tar.gz"`, name), name+".tar.gz: OK")
+	rig.Mentions(t, sh(t, dir, `sha256sum --check SHA256SUMS; tar -xzf "$1.tar.gz"`, name), name+".tar.gz: OK")
 
 	dir = filepath.Join(dir, name)
-	want(t, sh(t, dir, "./berth version"), "berth v1.2.3")
-	want(t, sh(t, dir, "grep == THIRD_PARTY_LICENSES"), "google.golang.org/grpc: LICENSE")
+	rig.Mentions(t, sh(t, dir, "./berth version"), "berth v1.2.3")
+	rig.Mentions(t, sh(t, dir, "grep == THIRD_PARTY_LICENSES"), "google.golang.org/grpc: LICENSE")
 	binary, err := elf.Open(filepath.Join(dir, "berth"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Check(t, err)
 	defer binary.Close()
 	if libraries, _ := binary.ImportedLibraries(); len(libraries) > 0 {
 		t.Errorf("the binary needs %v", libraries)

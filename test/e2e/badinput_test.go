@@ -3,7 +3,6 @@
 package e2e_test
 
 import (
-	"net"
 	"net/http"
 	"path/filepath"
 	"testing"
@@ -65,12 +64,7 @@ func TestABadModelIsExplainedAndOthersKeepServing(t *testing.T) {
 func TestABadStartIsExplained(t *testing.T) {
 	t.Parallel()
 	repo := rig.NewRepository(t, rig.Model{Name: "good"})
-	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer taken.Close()
-	port, missing := taken.Addr().String(), filepath.Join(t.TempDir(), "missing")
+	port, missing := rig.Listen(t).Addr().String(), filepath.Join(t.TempDir(), "missing")
 
 	for name, c := range map[string]struct {
 		options rig.BerthOptions

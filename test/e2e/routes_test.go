@@ -14,10 +14,6 @@ import (
 	"github.com/berth-gateway/berth/test/rig"
 )
 
-func loadsOf(gpus *rig.GPUs, m rig.Model) int {
-	return len(slices.DeleteFunc(gpus.Loads(), func(c rig.Claim) bool { return c.Model != m.Name }))
-}
-
 func TestRoutes(t *testing.T) {
 	t.Parallel()
 	gpus := rig.NewGPUs(t, rig.GPU{Total: 16 * rig.GiB}, rig.GPU{Total: 16 * rig.GiB, Other: 10 * rig.GiB})
@@ -25,7 +21,11 @@ func TestRoutes(t *testing.T) {
 	berth := rig.StartBerth(t, rig.BerthOptions{Repository: repo.Dir, GPUs: gpus, FastLoads: true})
 
 	t.Run("devices are as nvidia-smi shows them", func(t *testing.T) {
-		for i, d := range berth.For(t).Devices() {
+		devices := berth.For(t).Devices()
+		if len(devices) != 2 {
+			t.Fatalf("the devices are %+v, want two", devices)
+		}
+		for i, d := range devices {
 			free := []int64{16 * rig.GiB, 6 * rig.GiB}[i]
 			if d.ID != gpus.UUID(i) || d.Health != api.Healthy || *d.TotalBytes != 16*rig.GiB || *d.FreeBytes != free ||
 				d.Ledger.OtherBytes != 16*rig.GiB-free || d.Ledger.RoomBytes != free-d.Ledger.ReserveBytes {
@@ -47,7 +47,7 @@ func TestRoutes(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		if n := loadsOf(gpus, model); n != 1 || slices.Max(waits) == "" {
+		if n := len(gpus.LoadsOf(model.Name)); n != 1 || slices.Max(waits) == "" {
 			t.Errorf("it was loaded %d times, with waits of %q", n, waits)
 		}
 		if warm := berth.For(t).MustInfer(model); warm.Header.Get("Berth-Wait-Ms") != "" || warm.Header.Get("Berth-Device") != warm.GPU {
@@ -57,14 +57,20 @@ func TestRoutes(t *testing.T) {
 
 	t.Run("readiness loads nothing, and metadata does", func(t *testing.T) {
 		berth, model := berth.For(t), repo.Add(rig.Model{Name: "asked", Size: rig.GiB})
-		if reply := berth.Get("/v2/models/asked/ready"); reply.Status != http.StatusOK || loadsOf(gpus, model) != 0 {
-			t.Errorf("readiness gave %v, after %d loads", reply, loadsOf(gpus, model))
+		wantLoads := func(after string, want int) {
+			t.Helper()
+			if got := len(gpus.LoadsOf(model.Name)); got != want {
+				t.Errorf("after %s it has been loaded %d times, want %d", after, got, want)
+			}
 		}
+		rig.WantReply(t, berth.Get("/v2/models/asked/ready"), http.StatusOK, "")
 		var index []struct{ Name, State string }
 		if berth.PostJSON("/v2/repository/index", "", &index); !slices.Contains(index, struct{ Name, State string }{"asked", "READY"}) {
 			t.Errorf("the index is %v", index)
 		}
+		wantLoads("readiness and the index", 0)
 		rig.Mentions(t, berth.Get("/v2/models/asked").Body, `"name":"asked"`, `"INPUT"`)
+		wantLoads("its metadata", 1)
 		rig.Mentions(t, berth.Get("/v2/models/asked/config").Body, `"backend":"python"`)
 		rig.Mentions(t, berth.Get("/v2").Body, `"extensions"`)
 	})

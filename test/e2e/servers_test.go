@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -18,15 +16,6 @@ import (
 	"github.com/berth-gateway/berth/internal/api"
 	"github.com/berth-gateway/berth/test/rig"
 )
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
-}
 
 func TestEachDeviceHasAManagedTriton(t *testing.T) {
 	t.Parallel()
@@ -41,9 +30,9 @@ func TestEachDeviceHasAManagedTriton(t *testing.T) {
 
 	var seen []string
 	for _, pid := range berth.Tritons() {
-		env := read(t, fmt.Sprintf("/proc/%d/environ", pid))
+		env := rig.ReadFile(t, fmt.Sprintf("/proc/%d/environ", pid))
 		rig.Mentions(t, env, "HF_HOME=/data/hf")
-		rig.Mentions(t, read(t, fmt.Sprintf("/proc/%d/cmdline", pid)), "--exit-timeout-secs=7", "--http-address=127.0.0.1", "--grpc-address=127.0.0.1")
+		rig.Mentions(t, rig.ReadFile(t, fmt.Sprintf("/proc/%d/cmdline", pid)), "--exit-timeout-secs=7", "--http-address=127.0.0.1", "--grpc-address=127.0.0.1")
 		for variable := range strings.SplitSeq(env, "\x00") {
 			if visible, ok := strings.CutPrefix(variable, "CUDA_VISIBLE_DEVICES="); ok {
 				seen = append(seen, visible)
@@ -53,7 +42,7 @@ func TestEachDeviceHasAManagedTriton(t *testing.T) {
 	if slices.Sort(seen); !slices.Equal(seen, []string{gpus.UUID(0), gpus.UUID(1)}) {
 		t.Errorf("the Tritons see %q, want one GPU each", seen)
 	}
-	rig.Mentions(t, read(t, filepath.Join(berth.State, "logs", berth.Model(model.Name).Replicas[0].Server+".log")), model.Name)
+	rig.Mentions(t, rig.ReadFile(t, berth.State, "logs", berth.Model(model.Name).Replicas[0].Server+".log"), model.Name)
 	berth.AwaitTrueLedger()
 }
 
@@ -69,9 +58,7 @@ func TestAManagedTritonIsRestartedWithBackOff(t *testing.T) {
 	for range 4 {
 		rig.Eventually(t, "a healthy Triton", func() bool { return berth.Devices()[0].Health == api.Healthy })
 		old, killed := berth.Tritons()[0], time.Now()
-		if err := syscall.Kill(old, syscall.SIGKILL); err != nil {
-			t.Fatal(err)
-		}
+		rig.Check(t, syscall.Kill(old, syscall.SIGKILL))
 		rig.Eventually(t, "a new Triton", func() bool {
 			return slices.ContainsFunc(berth.Tritons(), func(pid int) bool { return pid != old })
 		})
@@ -147,6 +134,9 @@ func TestShutdownFinishesRequestsAndLeavesNothing(t *testing.T) {
 	go func() { answers <- berth.Calls(warm)() }()
 	rig.Eventually(t, "the warm request to run", func() bool { return !berth.Model(warm.Name).LastUsed.IsZero() })
 	processes := rig.Descendants(berth.PID())
+	if len(processes) < 3 {
+		t.Fatalf("berth has the processes %v, want a Triton and two workers", processes)
+	}
 
 	berth.Stop()
 	if err := errors.Join(<-answers, <-answers); err != nil {
@@ -160,5 +150,5 @@ func TestShutdownFinishesRequestsAndLeavesNothing(t *testing.T) {
 		t.Error("its port is still open")
 	}
 	// Triton says this unless a connection that Berth left open has made it sit out its exit timeout.
-	rig.Mentions(t, read(t, filepath.Join(berth.State, "logs", "gpu0.log")), "Found 0 live models")
+	rig.Mentions(t, rig.ReadFile(t, berth.State, "logs", "gpu0.log"), "Found 0 live models")
 }

@@ -81,7 +81,7 @@ func TestAMinimumStay(t *testing.T) {
 	first, second := s.add("first", 5), s.add("second", 5)
 	s.start("scheduler: {min_stay: 6s}")
 	s.use(first, second)
-	if stay := s.loads(second)[0].Time.Sub(s.loads(first)[0].Time); stay < 6*time.Second {
+	if stay := s.gpus.LoadsOf(second.Name)[0].Time.Sub(s.gpus.LoadsOf(first.Name)[0].Time); stay < 6*time.Second {
 		t.Errorf("the first model stayed for %v", stay)
 	}
 }
@@ -170,7 +170,7 @@ func TestThrashingIsReportedWithTheMemoryThatWouldEndIt(t *testing.T) {
 	event := s.AwaitEvent(api.EventThrashing, "", "a, b")
 	// Together they need 10 GiB, and the reserve.
 	if event.Bytes < 2*GiB || event.Bytes > 5*GiB {
-		t.Errorf("%s", event.Message)
+		t.Errorf("it asks for %d MiB more, want 2 to 5 GiB: %s", event.Bytes/MiB, event.Message)
 	}
 	s.warns(a, "thrashing")
 }

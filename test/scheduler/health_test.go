@@ -56,7 +56,7 @@ func TestADeadWorkersModelIsReloaded(t *testing.T) {
 		for _, asked := range []rig.Model{model, whole} {
 			worker := s.MustInfer(asked).PID
 			s.AwaitTrueLedger()
-			must(s.t, syscall.Kill(worker, syscall.SIGKILL))
+			rig.Check(s.t, syscall.Kill(worker, syscall.SIGKILL))
 			_, _ = s.Infer(asked) // only a reply can show it
 			if s.MustInfer(asked).PID == worker {
 				s.t.Error("the dead worker answered")
@@ -200,7 +200,7 @@ func TestAModelWhoseWorkerDiedUnnoticedCanBeEvicted(t *testing.T) {
 	s.start(noStay)
 	worker := s.MustInfer(model).PID
 	s.AwaitTrueLedger()
-	must(t, syscall.Kill(worker, syscall.SIGKILL))
+	rig.Check(t, syscall.Kill(worker, syscall.SIGKILL))
 	s.use(next, model)
 	s.AwaitTrueLedger()
 	s.footprint(model, api.Measured, 5*GiB)

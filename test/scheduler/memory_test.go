@@ -146,7 +146,11 @@ func TestCPUDevices(t *testing.T) {
 		t.Errorf("both models are on %s, and the Tritons are %v", device, s.Tritons())
 	}
 	s.Load(models[2].Name, "")
-	for _, d := range s.Devices() {
+	devices := s.Devices()
+	if len(devices) != 2 {
+		t.Errorf("the devices are %+v, want two", devices)
+	}
+	for _, d := range devices {
 		if d.Vendor != "cpu" || *d.TotalBytes != 512*MiB || len(d.Replicas) != 1 || d.Ledger.LeakedBytes != 0 {
 			t.Errorf("a device is shown as %+v, want a CPU device with one model", d)
 		}

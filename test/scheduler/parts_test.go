@@ -85,6 +85,7 @@ func TestAModelThatCallsAnotherIsPlacedWithIt(t *testing.T) {
 	call()
 }
 
+// step sends a sequence's next value, and checks its sum so far. The flags are "start" and "end".
 func (s *site) step(m rig.Model, id int, value, wantSum int64, flags ...string) rig.Answer {
 	s.t.Helper()
 	parameters := map[string]any{"sequence_id": id}
@@ -127,9 +128,7 @@ func TestASequenceHoldsItsReplica(t *testing.T) {
 
 	// Against new files.
 	s.step(model, 1, 1, 1, "start")
-	updated := model
-	updated.Revision++
-	s.repo.Add(updated)
+	updated := s.repo.Add(revised(model))
 	s.await(model, "to drain", draining)
 	s.step(model, 1, 2, 3, "end")
 
@@ -145,7 +144,7 @@ func TestASequenceHoldsItsReplica(t *testing.T) {
 	s.step(brief, 3, 1, 1, "start")
 	left := time.Now()
 	s.use(large)
-	if held := s.loads(large)[1].Time.Sub(left); held < 2*time.Second {
+	if held := s.gpus.LoadsOf(large.Name)[1].Time.Sub(left); held < 2*time.Second {
 		t.Errorf("an open sequence held its replica for only %v", held)
 	}
 }
@@ -172,19 +171,19 @@ func TestAnOpenStreamDoesNotKeepAModelLoaded(t *testing.T) {
 	streamed, other := s.add("streamed", 5), s.add("other", 5)
 	s.start(noStay)
 	client, err := tritonclient.NewGRPC(s.GRPC)
-	must(t, err)
+	rig.Check(t, err)
 	defer client.Close()
 	stream, err := client.OpenStream(t.Context())
-	must(t, err)
+	rig.Check(t, err)
 	defer stream.Close()
 	input, err := tritonclient.NewTensor("INPUT", []int64{1}, []int64{9})
-	must(t, err)
+	rig.Check(t, err)
 	request := &tritonclient.Request{Model: streamed.Name, Inputs: []*tritonclient.Tensor{input}}
 
-	must(t, stream.Send(request))
+	rig.Check(t, stream.Send(request))
 	answers := 0
 	for result, err := range stream.Results() {
-		must(t, err)
+		rig.Check(t, err)
 		if got, err := tritonclient.OutputValues[int64](result, "OUTPUT"); !slices.Equal(got, streamed.Want(9)) {
 			t.Errorf("the stream answered %v, %v", got, err)
 		}
@@ -193,7 +192,10 @@ func TestAnOpenStreamDoesNotKeepAModelLoaded(t *testing.T) {
 		}
 		s.use(other)
 		s.holds(streamed)
-		must(t, stream.Send(request))
+		rig.Check(t, stream.Send(request))
+	}
+	if answers != 2 {
+		t.Errorf("the stream ended after %d answers, want 2", answers)
 	}
 	s.loaded(streamed, 2)
 }

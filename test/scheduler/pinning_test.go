@@ -84,9 +84,9 @@ func TestARepositoryThatBerthCannotRead(t *testing.T) {
 
 	// The first load reveals its config, and from then on it takes one GPU.
 	s.use(model)
-	rig.Eventually(t, "one copy to be left", func() bool { return len(s.gpus.Holding(model.Name)) == 1 })
+	s.awaitOneCopy(model)
 	s.Evict(model.Name)
-	before := len(s.loads(model))
+	before := len(s.gpus.LoadsOf(model.Name))
 	s.Restart()
 	s.use(model)
 	s.loaded(model, before+1)
@@ -123,7 +123,7 @@ func TestPlacementIsCheckedAfterAnEnsembleLoads(t *testing.T) {
 	s.use(part)
 	s.repo.Write("part/1/__pycache__/model.cpython-312.pyc", "bytecode")
 	s.use(whole)
-	rig.Eventually(t, "one copy to be left", func() bool { return len(s.gpus.Holding(part.Name)) == 1 })
+	s.awaitOneCopy(part)
 	s.AwaitTrueLedger()
 	s.use(whole)
 }
@@ -137,7 +137,7 @@ func TestAnEnsembleWaitsForItsPartsUpdate(t *testing.T) {
 		s.start(servers)
 		s.use(part)
 		wait := s.begin(whole, 0)
-		rig.Eventually(s.t, "the other part to load", func() bool { return len(s.loads(slow)) > 0 })
+		rig.Eventually(s.t, "the other part to load", func() bool { return len(s.gpus.LoadsOf(slow.Name)) > 0 })
 		part.Config = "# touched"
 		s.repo.Add(part)
 		wait()

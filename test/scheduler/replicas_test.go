@@ -11,17 +11,6 @@ import (
 	"github.com/berth-gateway/berth/test/rig"
 )
 
-// onBothKindsOfServer runs a test with a managed Triton for each GPU, and with one attached Triton for all.
-func onBothKindsOfServer(t *testing.T, sizes []int64, test func(s *site, servers string)) {
-	t.Parallel()
-	t.Run("managed", func(t *testing.T) { test(newSite(t, sizes...), "") })
-	t.Run("attached", func(t *testing.T) {
-		s := newSite(t, sizes...)
-		_, attached := s.triton()
-		test(s, attached)
-	})
-}
-
 func TestReplicasFollowTheQueue(t *testing.T) {
 	onBothKindsOfServer(t, []int64{8, 8, 8}, func(s *site, servers string) {
 		model := s.repo.Add(rig.Model{Name: "model", Size: GiB, InferDelay: 100 * time.Millisecond})
@@ -32,7 +21,7 @@ func TestReplicasFollowTheQueue(t *testing.T) {
 		s.use(model, model, model) // long enough for a third, were it allowed
 		stop()
 
-		rig.Eventually(s.t, "one replica to be left", func() bool { return len(s.gpus.Holding(model.Name)) == 1 })
+		s.awaitOneCopy(model)
 		s.AwaitTrueLedger()
 		s.loaded(model, 2)
 	})

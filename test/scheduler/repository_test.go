@@ -53,7 +53,7 @@ func (s *site) rollOut(old, updated rig.Model, write func()) {
 	inARow := 0
 	rig.Eventually(s.t, "the new files to answer", func() bool {
 		isNew, err := ask()
-		must(s.t, err)
+		rig.Check(s.t, err)
 		if inARow++; !isNew {
 			inARow = 0
 		}
@@ -61,11 +61,6 @@ func (s *site) rollOut(old, updated rig.Model, write func()) {
 	})
 	stop()
 	s.AwaitTrueLedger()
-}
-
-func revised(m rig.Model) rig.Model {
-	m.Revision++
-	return m
 }
 
 func TestChangedFilesRollOutWithNoFailedRequest(t *testing.T) {
@@ -124,7 +119,8 @@ func TestABrokenUpdateLeavesTheOldOneServing(t *testing.T) {
 	for _, stop := range stops {
 		stop()
 	}
-	s.rollOut(model, revised(broken), func() { s.repo.Add(revised(revised(model))) })
+	mended := revised(revised(model))
+	s.rollOut(model, mended, func() { s.repo.Add(mended) })
 }
 
 func TestABrokenUpdateOfAnEnsembleLeavesTheOldOneServing(t *testing.T) {
@@ -214,6 +210,6 @@ func TestANewVersionRollsOut(t *testing.T) {
 	updated.Versions = []int{1, 2}
 	draft := rig.NewRepository(t, updated)
 	s.start("")
-	s.rollOut(model, updated, func() { must(t, os.Rename(draft.Dir+"/model/2", s.repo.Dir+"/model/2")) })
+	s.rollOut(model, updated, func() { rig.Check(t, os.Rename(draft.Dir+"/model/2", s.repo.Dir+"/model/2")) })
 	s.holds(model, 0)
 }

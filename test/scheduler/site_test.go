@@ -31,7 +31,7 @@ type site struct {
 	mayRunOut bool
 }
 
-// newSite has GPUs of these sizes in GiB, and no Berth yet.
+// newSite has GPUs of these sizes in GiB, and no Berth yet. It makes the test parallel.
 func newSite(t *testing.T, sizes ...int64) *site {
 	t.Helper()
 	t.Parallel()
@@ -46,6 +46,17 @@ func newSite(t *testing.T, sizes ...int64) *site {
 		}
 	})
 	return s
+}
+
+// onBothKindsOfServer runs a test with a managed Triton for each GPU, and with one attached Triton for all.
+func onBothKindsOfServer(t *testing.T, sizes []int64, test func(s *site, servers string)) {
+	t.Parallel()
+	t.Run("managed", func(t *testing.T) { test(newSite(t, sizes...), "") })
+	t.Run("attached", func(t *testing.T) {
+		s := newSite(t, sizes...)
+		_, attached := s.triton()
+		test(s, attached)
+	})
 }
 
 func (s *site) start(config string) {
@@ -91,19 +102,19 @@ func (s *site) awaitHolding(m rig.Model, gpus ...int) {
 	rig.Eventually(s.t, fmt.Sprintf("%s to be on GPUs %v", m.Name, gpus), func() bool { return slices.Equal(s.gpus.Holding(m.Name), gpus) })
 }
 
+func (s *site) awaitOneCopy(m rig.Model) {
+	s.t.Helper()
+	rig.Eventually(s.t, "one copy of "+m.Name+" to be left", func() bool { return len(s.gpus.Holding(m.Name)) == 1 })
+}
+
 func (s *site) await(m rig.Model, what string, condition func(api.Model) bool) {
 	s.t.Helper()
 	rig.Eventually(s.t, m.Name+" "+what, func() bool { return condition(s.Model(m.Name)) })
 }
 
-// loads returns the claims of all the instances that a model has ever had.
-func (s *site) loads(m rig.Model) []rig.Claim {
-	return slices.DeleteFunc(s.gpus.Loads(), func(c rig.Claim) bool { return c.Model != m.Name })
-}
-
 func (s *site) loaded(m rig.Model, times int) {
 	s.t.Helper()
-	if got := len(s.loads(m)); got != times {
+	if got := len(s.gpus.LoadsOf(m.Name)); got != times {
 		s.t.Errorf("%s was loaded %d times, want %d", m.Name, got, times)
 	}
 }
@@ -161,9 +172,7 @@ func inFlight(m api.Model) bool { return m.InFlight > 0 }
 
 func cold(m api.Model) bool { return m.State == api.ModelCold }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+func revised(m rig.Model) rig.Model {
+	m.Revision++
+	return m
 }

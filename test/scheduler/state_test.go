@@ -121,7 +121,7 @@ func TestSIGHUPReloadsTheModelsSettings(t *testing.T) {
 
 	s.WriteConfig("")
 	s.Signal(syscall.SIGHUP)
-	rig.Eventually(t, "one replica to be left", func() bool { return len(s.gpus.Holding(model.Name)) == 1 })
+	s.awaitOneCopy(model)
 	stop()
 	if strings.Contains(s.Log(), "take effect at the next start") {
 		t.Error("a change of the models alone is said to need a restart")
@@ -138,7 +138,7 @@ func TestReplayReadsWhatServeRecords(t *testing.T) {
 
 	for capacity, loads := range map[string]int64{"8GiB": int64(len(s.gpus.Loads())), "1.0": 2} {
 		var report replay.Report
-		must(t, json.Unmarshal([]byte(s.run("replay", trace, "--capacity", capacity, "--instant", "--json")), &report))
+		rig.Check(t, json.Unmarshal([]byte(s.run("replay", trace, "--capacity", capacity, "--instant", "--json")), &report))
 		if report.Requests != 6 || report.ColdLoads != loads || report.ModelBytes != 9*GiB || report.LoadMs == 0 {
 			t.Errorf("on %s the report is %+v, want 6 requests and %d loads", capacity, report, loads)
 		}
