@@ -71,7 +71,7 @@ func (in *inference) run(cmd *cobra.Command, args []string) error {
 	}
 	defer client.Close()
 	err = gateway.Translate(in.call(cmd, client))
-	if err != nil && !in.stream && strings.Contains(err.Error(), "decoupled") {
+	if err != nil && !in.stream && strings.Contains(err.Error(), "decoupled transaction policy") {
 		return fmt.Errorf("%w; name the gateway's gRPC port, as in --url grpc://%s:8001", err, gateway.URL.Hostname())
 	}
 	return err
@@ -91,22 +91,23 @@ func (in *inference) call(cmd *cobra.Command, client tritonclient.Client) error 
 	req.Model, req.Version = in.model, in.version
 	number := 0
 	for result, err := range in.results(cmd.Context(), client, &req) {
-		stop()
-		for _, t := range random {
-			console.New(cmd.ErrOrStderr()).Linef("Sent a random %s.", t)
-		}
-		number, random = number+1, nil
-		if err == nil {
-			err = in.show(cmd, result, number)
+		if number++; number == 1 {
+			stop()
+			for _, t := range random {
+				console.New(cmd.ErrOrStderr()).Linef("Sent a random %s.", t)
+			}
 		}
 		if err != nil {
+			return err
+		}
+		if err := in.show(cmd, result, number); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// results takes any number over gRPC, since only there can a decoupled model answer.
+// results uses a stream over gRPC, so that a decoupled model can give any number of them.
 func (in *inference) results(ctx context.Context, client tritonclient.Client, req *tritonclient.Request) iter.Seq2[*tritonclient.Result, error] {
 	if in.stream {
 		return client.InferStream(ctx, req)

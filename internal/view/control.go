@@ -1,7 +1,10 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-gateway/berth/internal/api"
@@ -9,15 +12,20 @@ import (
 	"github.com/berth-gateway/berth/internal/units"
 )
 
-// Loaded writes the outcome of a load.
+// Loaded writes the outcome of a load. It ends once the model is ready where it was asked for,
+// so the replica that a move has replaced may still be there.
 func Loaded(c *console.Console, r api.LoadResult, took time.Duration) {
+	name, on := console.Bold.Of(r.Name), cmp.Or(devicesWith(r.Model, api.ReplicaReady, api.ReplicaLoading), none)
 	if r.Plan.Outcome == api.Loaded {
-		c.Linef("%s is already loaded on %s; it takes %s.", console.Bold.Of(r.Name), places(r.Model, inFull), footprint(r.Model))
+		c.Linef("%s is already loaded on %s; it takes %s.", name, on, footprint(r.Model))
 	} else {
 		for _, e := range r.Plan.Evict {
 			c.Linef("Evicted %s (%s) from %s.", e.Model, units.Bytes(e.Bytes), e.Device)
 		}
-		c.Linef("Loaded %s on %s in %s; it takes %s.", console.Bold.Of(r.Name), places(r.Model, inFull), units.Duration(took), footprint(r.Model))
+		c.Linef("Loaded %s on %s in %s; it takes %s.", name, on, units.Duration(took), footprint(r.Model))
+	}
+	if left := devicesWith(r.Model, api.ReplicaDraining, api.ReplicaUnloading); left != "" {
+		c.Linef("It leaves %s once its requests there have ended.", left)
 	}
 	if list := settings(r.Model); list != "" {
 		c.Linef("Its settings: %s.", list)
@@ -30,15 +38,26 @@ func Loaded(c *console.Console, r api.LoadResult, took time.Duration) {
 // Loading is one line on a load in progress.
 func Loading(e api.Explanation) string {
 	m := e.Model
-	switch {
-	case m.State == api.ModelLoading && m.LoadMs > 0:
-		return fmt.Sprintf("loading %s on %s; last time it took %s", m.Name, places(m, inFull), milliseconds(m.LoadMs))
-	case m.State == api.ModelLoading && len(m.Replicas) > 0:
-		return fmt.Sprintf("loading %s on %s", m.Name, places(m, inFull))
+	switch on := devicesWith(m, api.ReplicaLoading); {
+	case on != "" && m.LoadMs > 0:
+		return fmt.Sprintf("loading %s on %s; last time it took %s", m.Name, on, milliseconds(m.LoadMs))
+	case on != "":
+		return fmt.Sprintf("loading %s on %s", m.Name, on)
 	case e.Next != nil:
 		return fmt.Sprintf("%s is waiting: %s", m.Name, e.Next.Summary)
 	}
-	return fmt.Sprintf("%s is %s on %s", m.Name, m.State, places(m, inFull))
+	return "waiting for " + m.Name
+}
+
+// devicesWith lists the devices on which a model's replica is in one of the states.
+func devicesWith(m api.Model, states ...api.ReplicaState) string {
+	var ids []string
+	for _, r := range m.Replicas {
+		if slices.Contains(states, r.State) {
+			ids = append(ids, r.Device)
+		}
+	}
+	return strings.Join(ids, ", ")
 }
 
 // Unloaded writes the outcome of an unload.
@@ -52,7 +71,7 @@ func Evicted(c *console.Console, m api.Model) {
 	case m.State == api.ModelOff:
 		Unloaded(c, m)
 	case m.Pinned || m.MinReplicas > 0:
-		c.Linef("Evicted %s, but its settings (%s) will load it again; `berth unload` keeps it off.", name, settings(m))
+		c.Linef("Evicted %s; the next request loads it again, and its settings (%s) then keep it loaded.", name, settings(m))
 	default:
 		c.Linef("Evicted %s; the next request loads it again.", name)
 	}
