@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/berth-gateway/berth/internal/textfile"
 	"github.com/berth-gateway/berth/tritonclient"
@@ -105,15 +106,24 @@ func (in *Inputs) addBody(text []byte) error {
 
 func (in *Inputs) setParameter(key string, value any) {
 	if number, ok := value.(json.Number); ok {
-		var err error
-		if value, err = number.Int64(); err != nil {
-			value, _ = number.Float64()
-		}
+		value = exactly(number)
 	}
 	if in.request.Parameters == nil {
 		in.request.Parameters = tritonclient.Parameters{}
 	}
 	in.request.Parameters[key] = value
+}
+
+// exactly keeps every digit of a 64-bit integer, such as a sequence's ID.
+func exactly(number json.Number) any {
+	if n, err := number.Int64(); err == nil {
+		return n
+	}
+	if n, err := strconv.ParseUint(number.String(), 10, 64); err == nil {
+		return n
+	}
+	f, _ := number.Float64() // out of range, it is an infinity
+	return f
 }
 
 // flatten takes the shape of nested lists from their first items.

@@ -3,6 +3,7 @@ package tensorio
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -87,6 +88,17 @@ func TestAnInputThatWouldChangeIsRefused(t *testing.T) {
 	} {
 		if _, err := fit(model("INT8", -1, 2), arg); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", arg, err, want)
+		}
+	}
+}
+
+func TestParametersKeepTheirTypeAndDigits(t *testing.T) {
+	for text, want := range map[string]any{
+		"-7": int64(-7), "18446744073709551615": uint64(math.MaxUint64), "0.5": 0.5, "true": true, `"7"`: "7", "007": "007",
+	} {
+		var in Inputs
+		if err := in.AddParameter("k=" + text); err != nil || in.request.Parameters["k"] != want {
+			t.Errorf("%s: got %#v, %v", text, in.request.Parameters["k"], err)
 		}
 	}
 }
