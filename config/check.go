@@ -1,6 +1,7 @@
 package config
 
 import (
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -19,7 +20,9 @@ func (l *loader) check(c *Config) {
 	l.checkCPU(c)
 	l.checkServers(c.Servers, c.Listen)
 	l.checkModels(c.Models)
-	l.checkFront(c)
+	l.checkKeys(c.Auth.Keys)
+	l.checkAliases(c.Aliases)
+	l.positive("limits", c.Limits)
 	l.oneOf("scheduler.strategy", &c.Scheduler.Strategy, Spread, Pack)
 	if c.Scheduler.MaxWaiters == 0 {
 		l.fail("scheduler.max_waiters", "must be above zero, or no request could wait for a load")
@@ -76,6 +79,16 @@ func (l *loader) checkFolders(c *Config) {
 		}
 		seen[filepath.Clean(dir)] = true
 	}
+}
+
+// needsRepository reports whether ./models is the repository where none is named. A gateway
+// whose Tritons may all be elsewhere can learn the models from them.
+func needsRepository(c *Config) bool {
+	if len(c.Servers) > 0 || len(c.Cluster.DNS) > 0 {
+		return false
+	}
+	_, err := os.Stat("models")
+	return err == nil || !c.Cluster.Dedicated && !c.Clustered()
 }
 
 func (l *loader) checkTriton(c Triton) {

@@ -134,6 +134,20 @@ type Model struct {
 	Timeouts    Timeouts
 }
 
+// Limits bound what clients can make Berth hold.
+type Limits struct {
+	Body         int64 // one request as sent
+	Decompressed int64 // one request once decompressed
+	Header       int64 // one request's headers
+	Buffered     int64 // all request bodies that are held at once
+	Queue        int   // one model's requests, running or waiting
+
+	HeaderTimeout time.Duration // to send a request's headers
+	ReadTimeout   time.Duration // a stall while sending a body
+	WriteTimeout  time.Duration // a stall while taking a reply
+	IdleTimeout   time.Duration // between a connection's requests
+}
+
 // Log says what is logged, and how.
 type Log struct {
 	Level  string // debug, info, warn or error
@@ -160,7 +174,10 @@ func Default() Config {
 			ScaleDownAfter: 30 * time.Second,
 			MaxWaiters:     2048,
 		},
-		Log:    Log{Level: "info", Format: "auto"},
-		Limits: defaultLimits(),
+		Log: Log{Level: "info", Format: "auto"},
+		Limits: Limits{
+			Body: 2 << 30, Decompressed: 2 << 30, Header: 1 << 20, Buffered: 8 << 30, Queue: 4096,
+			HeaderTimeout: 30 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute, IdleTimeout: 10 * time.Minute,
+		},
 	}
 }

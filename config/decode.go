@@ -52,7 +52,7 @@ func (l *loader) decodeSection(src source, key string, n *yaml.Node, section fie
 	}
 	var values map[string]yaml.Node // the library applies << and finds repeated keys
 	if err := n.Decode(&values); err != nil {
-		if repeated := new(yaml.TypeError); errors.As(err, &repeated) {
+		if repeated, ok := errors.AsType[*yaml.TypeError](err); ok {
 			err = errors.New(repeated.Errors[0])
 		}
 		l.failAt(src.name, key, "%v; give each key once, as `key: value`", hideSecret(key, err))

@@ -107,7 +107,7 @@ func parseJSON(text []byte) (*yaml.Node, error) {
 func parseTOML(text []byte) (*yaml.Node, error) {
 	var values map[string]any
 	if err := toml.Unmarshal(text, &values); err != nil {
-		if bad := new(toml.DecodeError); errors.As(err, &bad) {
+		if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := bad.Position()
 			err = fmt.Errorf("line %d: %w", line, err)
 		}
@@ -140,7 +140,7 @@ func syntaxError(file []byte, err error, advice string) error {
 }
 
 func withoutPath(err error) error {
-	if inner := new(fs.PathError); errors.As(err, &inner) {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		return inner.Err
 	}
 	return err
