@@ -8,7 +8,7 @@ import (
 
 	"github.com/berth-gateway/berth/discover"
 	"github.com/berth-gateway/berth/internal/console"
-	"github.com/berth-gateway/berth/internal/devicetable"
+	"github.com/berth-gateway/berth/internal/view"
 )
 
 func devicesCommand() *cobra.Command {
@@ -31,10 +31,7 @@ func devicesCommand() *cobra.Command {
 				return err
 			}
 			// The Discoverer is not closed: exiting does that, without waiting for a stuck driver.
-			if wantsJSON(cmd) {
-				return console.New(cmd.OutOrStdout()).JSON(info)
-			}
-			return devicetable.Write(cmd.OutOrStdout(), info)
+			return show(cmd, info, func(c *console.Console) { view.Host(c, info) })
 		},
 	}
 	jsonFlag(cmd)

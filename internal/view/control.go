@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +14,7 @@ import (
 // Loaded writes the outcome of a load. It ends once the model is ready where it was asked for,
 // so the replica that a move has replaced may still be there.
 func Loaded(c *console.Console, r api.LoadResult, took time.Duration) {
-	name, on := console.Bold.Of(r.Name), cmp.Or(devicesWith(r.Model, api.ReplicaReady, api.ReplicaLoading), none)
+	name, on := console.Bold.Of(r.Name), orNone(devicesWith(r.Model, api.ReplicaReady, api.ReplicaLoading))
 	if r.Plan.Outcome == api.Loaded {
 		c.Linef("%s is already loaded on %s; it takes %s.", name, on, footprint(r.Model))
 	} else {

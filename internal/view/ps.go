@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,7 +43,7 @@ func devices(c *console.Console, list []api.Device) {
 		if d.TotalBytes != nil {
 			total = units.Bytes(*d.TotalBytes)
 		}
-		t.Row(d.ID, cmp.Or(d.Name, none), health(d), len(d.Replicas), units.Bytes(l.ModelBytes+l.ReservedBytes),
+		t.Row(d.ID, orNone(d.Name), health(d), len(d.Replicas), units.Bytes(l.ModelBytes+l.ReservedBytes),
 			units.Bytes(l.OtherBytes+l.ServerBytes+l.LeakedBytes), units.Bytes(max(l.RoomBytes, 0)), total)
 	}
 	t.Flush()
@@ -80,7 +79,7 @@ func models(c *console.Console, s Status, all bool, now time.Time) {
 	short := shortener(s.Devices)
 	for _, m := range listed {
 		t.Row(m.Name, state(m), units.Bytes(m.FootprintBytes), m.FootprintSource, places(m, short),
-			fmt.Sprintf("%.1f", m.Rate), m.InFlight+m.Waiting, ago(m.LastUsed, now), cmp.Or(settings(m), none))
+			fmt.Sprintf("%.1f", m.Rate), m.InFlight+m.Waiting, ago(m.LastUsed, now), orNone(settings(m)))
 	}
 	t.Flush()
 	if len(cold) > 0 {
@@ -97,35 +96,6 @@ func shortener(devices []api.Device) func(string) string {
 		}
 		return id[:shortID]
 	}
-}
-
-func ago(then, now time.Time) string {
-	switch since := now.Sub(then); {
-	case then.IsZero():
-		return none
-	case since < time.Second:
-		return "now"
-	default:
-		return units.Duration(since.Round(time.Second)) + " ago"
-	}
-}
-
-// settings lists those that differ from the defaults.
-func settings(m api.Model) string {
-	var list []string
-	if m.Pinned {
-		list = append(list, "pinned")
-	}
-	if m.Priority != 0 {
-		list = append(list, fmt.Sprint("priority ", m.Priority))
-	}
-	if m.MinReplicas > 0 {
-		list = append(list, "at least "+console.Count(m.MinReplicas, "replica"))
-	}
-	if m.IdleTTL != "" {
-		list = append(list, "idle_ttl "+m.IdleTTL)
-	}
-	return strings.Join(list, ", ")
 }
 
 func problems(c *console.Console, s Status) {

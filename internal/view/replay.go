@@ -2,7 +2,6 @@ package view
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/berth-gateway/berth/internal/console"
 	"github.com/berth-gateway/berth/internal/replay"
@@ -46,5 +45,3 @@ func percent(part, whole float64) string {
 	}
 	return fmt.Sprintf("%.1f%%", 100*part/whole)
 }
-
-func milliseconds(ms int64) string { return units.Duration(time.Duration(ms) * time.Millisecond) }

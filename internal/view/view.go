@@ -3,7 +3,9 @@ package view
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
+	"time"
 
 	"github.com/berth-gateway/berth/internal/api"
 	"github.com/berth-gateway/berth/internal/console"
@@ -11,6 +13,8 @@ import (
 )
 
 const none = "-"
+
+func orNone(text string) string { return cmp.Or(text, none) }
 
 var modelStyles = map[api.ModelState]console.Style{
 	api.ModelReady: console.Green, api.ModelLoading: console.Yellow, api.ModelUnloading: console.Yellow,
@@ -33,7 +37,7 @@ func places(m api.Model, name func(id string) string) string {
 		}
 		list = append(list, place)
 	}
-	return cmp.Or(strings.Join(list, ", "), none)
+	return orNone(strings.Join(list, ", "))
 }
 
 func inFull(id string) string { return id }
@@ -42,3 +46,34 @@ func firstLine(text string) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
 	return line
 }
+
+func ago(then, now time.Time) string {
+	switch since := now.Sub(then); {
+	case then.IsZero():
+		return none
+	case since < time.Second:
+		return "now"
+	default:
+		return units.Duration(since.Round(time.Second)) + " ago"
+	}
+}
+
+// settings lists those that differ from the defaults.
+func settings(m api.Model) string {
+	var list []string
+	if m.Pinned {
+		list = append(list, "pinned")
+	}
+	if m.Priority != 0 {
+		list = append(list, fmt.Sprint("priority ", m.Priority))
+	}
+	if m.MinReplicas > 0 {
+		list = append(list, "at least "+console.Count(m.MinReplicas, "replica"))
+	}
+	if m.IdleTTL != "" {
+		list = append(list, "idle_ttl "+m.IdleTTL)
+	}
+	return strings.Join(list, ", ")
+}
+
+func milliseconds(ms int64) string { return units.Duration(time.Duration(ms) * time.Millisecond) }

@@ -1,4 +1,4 @@
-package devicetable
+package view
 
 import (
 	"strings"
@@ -7,21 +7,17 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/berth-gateway/berth/discover"
+	"github.com/berth-gateway/berth/internal/console"
 )
 
 func gib(n int64) discover.Size { return discover.KnownSize(n << 30) }
 
-func render(t *testing.T, info discover.SystemInfo) string {
-	t.Helper()
-	var out strings.Builder
-	if err := Write(&out, info); err != nil {
-		t.Fatal(err)
-	}
-	return out.String()
+func host(info discover.SystemInfo) string {
+	return written(func(c *console.Console) { Host(c, info) })
 }
 
-func TestWrite(t *testing.T) {
-	got := render(t, discover.SystemInfo{
+func TestHost(t *testing.T) {
+	got := host(discover.SystemInfo{
 		GPUs: discover.GpuInfoList{
 			{ID: "GPU-1", Name: "L4", Library: "cuda", Compute: "8.9", PCI: "0000:0a:00.0", TotalMemory: gib(24), FreeMemory: gib(6)},
 			{ID: "GPU-2", Vendor: "amd", PCIID: "1002:15bf", TotalMemory: gib(8), FreeMemory: gib(8), SharesHostMemory: true, UnreliableFreeMemory: true, Warnings: []string{"no ROCm"}},
@@ -66,10 +62,10 @@ Errors
 }
 
 func TestUnreadIsNotNone(t *testing.T) {
-	if got := render(t, discover.SystemInfo{}); !strings.Contains(got, "No usable GPU was found") {
+	if got := host(discover.SystemInfo{}); !strings.Contains(got, "No usable GPU was found") {
 		t.Errorf("without errors:\n%s", got)
 	}
-	if got := render(t, discover.SystemInfo{Errors: []string{"x"}}); !strings.Contains(got, "No GPU could be read") {
+	if got := host(discover.SystemInfo{Errors: []string{"x"}}); !strings.Contains(got, "No GPU could be read") {
 		t.Errorf("with errors:\n%s", got)
 	}
 }

@@ -1,15 +1,12 @@
-// Package devicetable prints a host's devices for a person to read.
-package devicetable
+package view
 
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/berth-gateway/berth/discover"
 	"github.com/berth-gateway/berth/internal/console"
@@ -17,58 +14,47 @@ import (
 
 const barWidth = 20
 
-// Write prints a table of the usable devices and the host's RAM, then the
+// Host writes a table of a host's usable devices and its RAM, then its
 // processors, and then whatever is unusable or could not be read.
-func Write(w io.Writer, info discover.SystemInfo) error {
-	var out strings.Builder
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	row(table, "ID", "NAME", "LIBRARY", "COMPUTE", "PCI", "FREE", "TOTAL", "USED")
+func Host(c *console.Console, info discover.SystemInfo) {
+	t := c.Table("ID", "NAME", "LIBRARY", "COMPUTE", "PCI", "FREE", "TOTAL", "USED")
 	for _, g := range info.GPUs {
 		usage := bar(g.TotalMemory, g.FreeMemory)
 		if g.SharesHostMemory {
 			usage = strings.TrimSpace(usage + " (host RAM)")
 		}
-		row(table, g.ID, name(g), g.Library, g.Compute, g.PCI, free(g), g.TotalMemory.String(), usage)
+		t.Row(g.ID, orNone(product(g)), orNone(g.Library), orNone(g.Compute), orNone(g.PCI), freeMemory(g), g.TotalMemory, orNone(usage))
 	}
 	ram := info.CPU.Memory
-	row(table, "host", "RAM", "", "", "", ram.Available.String(), ram.Total.String(), bar(ram.Total, ram.Available))
-	table.Flush()
+	t.Row("host", "RAM", none, none, none, ram.Available, ram.Total, orNone(bar(ram.Total, ram.Available)))
+	t.Flush()
 
 	if len(info.GPUs) == 0 && len(info.Errors) > 0 {
-		out.WriteString("\nNo GPU could be read; see the errors below.\n")
+		c.Linef("\nNo GPU could be read; see the errors below.")
 	} else if len(info.GPUs) == 0 {
-		out.WriteString("\nNo usable GPU was found.\n")
+		c.Linef("\nNo usable GPU was found.")
 	}
-	section(&out, "Processors", processors(info.CPU))
-	section(&out, "OpenCL", platforms(info.OpenCL))
-	section(&out, "Not used", unsupported(info.Unsupported))
-	section(&out, "Warnings", warnings(info.GPUs))
-	section(&out, "Errors", info.Errors)
-	_, err := io.WriteString(w, out.String())
-	return err
+	section(c, "Processors", processors(info.CPU))
+	section(c, "OpenCL", platforms(info.OpenCL))
+	section(c, "Not used", unsupported(info.Unsupported))
+	section(c, "Warnings", warnings(info.GPUs))
+	section(c, "Errors", info.Errors)
 }
 
-func row(w io.Writer, cells ...string) {
-	for i, cell := range cells {
-		cells[i] = cmp.Or(console.Printable(cell), "-")
-	}
-	fmt.Fprintln(w, strings.Join(cells, "\t"))
-}
-
-func section(w io.Writer, title string, lines []string) {
+func section(c *console.Console, title string, lines []string) {
 	if len(lines) > 0 {
-		fmt.Fprintf(w, "\n%s\n", title)
+		c.Linef("\n%s", console.Bold.Of(title))
 	}
 	for _, line := range lines {
-		fmt.Fprintf(w, "  %s\n", console.Printable(line))
+		c.Linef("  %s", line)
 	}
 }
 
-func name(g discover.GpuInfo) string {
+func product(g discover.GpuInfo) string {
 	return cmp.Or(g.Name, strings.TrimSpace(g.Vendor+" "+g.PCIID))
 }
 
-func free(g discover.GpuInfo) string {
+func freeMemory(g discover.GpuInfo) string {
 	if g.UnreliableFreeMemory && g.FreeMemory.Known() {
 		return "~" + g.FreeMemory.String()
 	}
@@ -120,7 +106,7 @@ func platforms(list []discover.OpenCLPlatform) (lines []string) {
 
 func unsupported(list []discover.UnsupportedGpuInfo) (lines []string) {
 	for _, u := range list {
-		lines = append(lines, fmt.Sprintf("%s (%s): %s", u.ID, name(u.GpuInfo), u.Reason))
+		lines = append(lines, fmt.Sprintf("%s (%s): %s", u.ID, product(u.GpuInfo), u.Reason))
 	}
 	return lines
 }

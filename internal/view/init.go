@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/berth-gateway/berth/internal/console"
-	"github.com/berth-gateway/berth/internal/doctor"
 	"github.com/berth-gateway/berth/internal/scaffold"
 )
 
@@ -35,22 +34,4 @@ func shellWord(text string) string {
 		return text
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
-var levelStyles = map[doctor.Level]console.Style{doctor.OK: console.Green, doctor.Warning: console.Yellow, doctor.Failure: console.Red}
-
-// Findings writes what `berth doctor` found, with each fix on a line of its own.
-func Findings(c *console.Console, r doctor.Report) {
-	t := c.Table()
-	for _, f := range r.Findings {
-		first, rest, _ := strings.Cut(f.Message, "\n")
-		t.Row(levelStyles[f.Level].Of(string(f.Level)), f.Check, first)
-		for line := range strings.Lines(rest) {
-			t.Row("", "", line)
-		}
-		if f.Fix != "" {
-			t.Row("", "", console.Bold.Of("fix: "+f.Fix))
-		}
-	}
-	t.Flush()
 }
