@@ -36,6 +36,12 @@ type Config struct {
 	Etcd    Etcd
 }
 
+// Managed reports whether Berth starts Tritons of its own. A gateway with attached servers
+// does not, nor one that is dedicated, has no repository, or finds its servers by DNS and asks for no CPU devices.
+func (c Config) Managed() bool {
+	return len(c.Servers) == 0 && !c.Cluster.Dedicated && len(c.Repository) > 0 && (len(c.Cluster.DNS) == 0 || c.CPU != CPU{})
+}
+
 // Listen holds the addresses that clients connect to.
 type Listen struct {
 	HTTP     string

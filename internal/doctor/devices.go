@@ -16,8 +16,8 @@ import (
 )
 
 func (e *exam) checkDrivers(ctx context.Context) {
-	if !e.managed() && !slices.ContainsFunc(e.config.Servers, func(s config.Server) bool { return len(s.Devices) > 0 }) {
-		e.ok("every server declares its memory, so none is needed here")
+	if !e.config.Managed() && !slices.ContainsFunc(e.config.Servers, func(s config.Server) bool { return len(s.Devices) > 0 }) {
+		e.ok("none is needed, since no server uses this host's GPUs")
 		return
 	}
 	host := discover.New(discover.Options{SkipOpenCL: true}).SystemInfo(ctx) // not closed, which would wait for a stuck driver
@@ -48,8 +48,12 @@ func describe(g discover.GpuInfo) string {
 
 // checkDevices deals the devices to the servers, by the very code that serve uses.
 func (e *exam) checkDevices(ctx context.Context) {
-	if e.managed() && e.triton.Path == "" {
+	switch managed := e.config.Managed(); {
+	case managed && e.triton.Path == "":
 		return // it would only say again that there is no Triton
+	case !managed && len(e.config.Servers) == 0:
+		e.ok("this gateway has none of its own; they come with agents, or through cluster.dns")
+		return
 	}
 	host, err := fleet.Open(ctx, e.config, "", zap.NewNop())
 	if err != nil {

@@ -93,8 +93,6 @@ func Run(ctx context.Context, load func() (config.Config, error)) Report {
 	return e.Report
 }
 
-func (e *exam) managed() bool { return len(e.config.Servers) == 0 }
-
 func (e *exam) ok(format string, args ...any) {
 	e.Findings = append(e.Findings, Finding{OK, e.check, fmt.Sprintf(format, args...), ""})
 }

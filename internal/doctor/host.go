@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
+	"syscall"
 
 	"github.com/shirou/gopsutil/v4/disk"
 
@@ -26,7 +26,7 @@ const (
 )
 
 func (e *exam) checkSharedMemory(ctx context.Context) {
-	if !e.managed() || runtime.GOOS != "linux" {
+	if !e.config.Managed() || runtime.GOOS != "linux" {
 		return
 	}
 	usage, err := disk.UsageWithContext(ctx, sharedMemory)
@@ -48,7 +48,7 @@ func (e *exam) checkSharedMemory(ctx context.Context) {
 
 func (e *exam) checkState(context.Context) {
 	dir := e.config.State
-	if strings.Contains(dir, "://") {
+	if e.config.Clustered() {
 		return // not on this host
 	}
 	err := store.Check(dir)
@@ -94,11 +94,14 @@ func (e *exam) checkPorts(ctx context.Context) {
 			e.ok("%s is free for %s", port.addr, port.name)
 		case e.running:
 			e.ok("%s is taken, as it should be while Berth runs", port.addr)
+		case e.config.Clustered() && errors.Is(err, syscall.EADDRINUSE): // etcd has no lock to show that Berth runs here
+			e.warn(port.addr+" is taken", "unless that is Berth itself, stop what uses that port, or choose another address with "+port.setting)
 		default:
 			e.fail(fmt.Sprintf("Berth cannot serve %s: %v", port.name, err), "stop what uses that port, such as Triton itself, or choose another address with "+port.setting)
 		}
 	}
-	if exposed != "" && !slices.ContainsFunc(e.config.Auth.Keys, func(k config.Key) bool { return k.Role == config.RoleInfer }) && listen.TLSFiles.ClientCA == "" {
+	keyed := slices.ContainsFunc(e.config.Auth.Keys, func(k config.Key) bool { return k.Role == config.RoleInfer })
+	if exposed != "" && !keyed && listen.TLSFiles.ClientCA == "" {
 		e.warn("anyone who can reach "+exposed+" may run inference", "if that is not meant, add a key with role: infer to auth.keys")
 	}
 }

@@ -38,7 +38,8 @@ func (e *exam) checkModels(context.Context) {
 	total := 0
 	for _, m := range e.models {
 		before := e.Failures
-		if e.checkModel(m); e.Failures == before {
+		e.checkModel(m)
+		if e.Failures == before {
 			sound[cmp.Or(m.Backend, "other")]++
 			total++
 		}

@@ -20,7 +20,7 @@ const startTimeout = time.Minute
 
 // checkTriton starts the managed server with the user's flags: only that shows whether it takes them.
 func (e *exam) checkTriton(ctx context.Context) {
-	if !e.managed() {
+	if !e.config.Managed() {
 		return
 	}
 	if runtime.GOOS != "linux" {

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -51,6 +52,12 @@ func TestDoctorSaysHowToFixEachFinding(t *testing.T) {
 				s.Errorf("got %+v", f)
 			}
 		}
+	})
+	s.story("a gateway whose Tritons are elsewhere needs none", func(s shell) {
+		// The doctor does not call etcd, so any address of ours stands for it.
+		s.ok("doctor", "--config", os.DevNull, "--state", "etcd://"+rig.Addr(s), "--triton", "/nowhere/tritonserver", "--http", triton.HTTP, "--grpc", s.berth.GRPC).
+			prints(`^ok +devices .* none of its own`, `^warn +ports +`+triton.HTTP+` is taken`)
+		examine(s, 1, "cluster: {dedicated: true}", "--triton", "/nowhere/tritonserver").prints(`^ok +devices .* none of its own`).warns(`2 problems`) // empty and chain
 	})
 	s.story("attached servers", func(s shell) {
 		servers := fmt.Sprintf("servers: [{name: up, http: %q, grpc: %q, memory: 8g}, {name: down, http: %q, grpc: %q, memory: 8g}]",
