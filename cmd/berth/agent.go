@@ -44,8 +44,7 @@ SIGTERM or Ctrl-C moves its models to other hosts and then stops; a second one s
 }
 
 func runAgent(cmd *cobra.Command, _ []string) (err error) {
-	name, _ := cmd.Flags().GetString("name")
-	o := node.AgentOptions{Name: cmp.Or(name, os.Getenv("BERTH_NAME"), node.HostName())}
+	o := node.AgentOptions{Name: cmp.Or(setting(cmd, "name"), node.HostName())}
 	if repository.CheckName(o.Name) != nil {
 		return usageErrorf("--name %q will not do; use letters, digits, dots and dashes", o.Name)
 	}
@@ -62,33 +61,42 @@ func runAgent(cmd *cobra.Command, _ []string) (err error) {
 }
 
 func gatewaysToJoin(cmd *cobra.Command) (gateways []adminclient.Gateway, err error) {
-	flags := cmd.Flags()
-	urls, _ := flags.GetStringSlice("join")
-	if len(urls) == 0 {
-		urls = strings.FieldsFunc(os.Getenv("BERTH_JOIN"), func(r rune) bool { return r == ',' || r == ' ' })
+	addresses, _ := cmd.Flags().GetStringSlice("join")
+	if len(addresses) == 0 {
+		addresses = strings.FieldsFunc(os.Getenv("BERTH_JOIN"), func(r rune) bool { return r == ',' || r == ' ' })
 	}
-	if len(urls) == 0 {
+	if len(addresses) == 0 {
 		return nil, usageErrorf("agent needs --join, with a gateway's URL")
 	}
-	if file, _ := flags.GetString("key-file"); file != "" {
-		key, err := textfile.Read(file)
-		if err != nil {
-			return nil, usageErrorf("--key-file: %w", err)
-		}
-		_ = flags.Set("key", string(key)) // a string flag takes anything
+	key, err := agentKey(cmd)
+	if err != nil {
+		return nil, err
 	}
-	for _, url := range urls {
-		if u, err := adminclient.ParseURL(url); err != nil {
+	for _, address := range addresses {
+		u, err := adminclient.ParseURL(address)
+		if err != nil {
 			return nil, usageErrorf("--join: %w", err)
-		} else if strings.HasPrefix(u.Scheme, "grpc") {
-			return nil, usageErrorf("--join takes a gateway's HTTP port")
 		}
-		_ = flags.Set("url", url)
-		g, err := gatewayOf(cmd)
+		g, err := gatewayAt(cmd, u, key)
 		if err != nil {
 			return nil, err
+		}
+		if g.IsGRPC() {
+			return nil, usageErrorf("--join takes a gateway's HTTP port")
 		}
 		gateways = append(gateways, g)
 	}
 	return gateways, nil
+}
+
+func agentKey(cmd *cobra.Command) (string, error) {
+	file, _ := cmd.Flags().GetString("key-file")
+	if file == "" {
+		return setting(cmd, "key"), nil
+	}
+	text, err := textfile.Read(file)
+	if err != nil {
+		return "", usageErrorf("--key-file: %w", err)
+	}
+	return cmp.Or(strings.TrimSpace(string(text)), setting(cmd, "key")), nil
 }

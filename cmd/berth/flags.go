@@ -50,8 +50,15 @@ func (d *durationValue) Set(text string) error {
 	return err
 }
 
-func (d *durationValue) String() string { return units.Duration(time.Duration(*d)) }
-func (d *durationValue) Type() string   { return "DURATION" }
+// String gives zero as "0", which the help does not show as a default.
+func (d *durationValue) String() string {
+	if *d == 0 {
+		return "0"
+	}
+	return units.Duration(time.Duration(*d))
+}
+
+func (d *durationValue) Type() string { return "DURATION" }
 
 // sizeValue is a flag that is read as a size in the config file is.
 type sizeValue int64

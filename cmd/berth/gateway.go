@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"net/url"
 	"os"
 	"strings"
 
@@ -25,27 +26,37 @@ func gatewayFlags(cmd *cobra.Command) {
 	jsonFlag(cmd)
 }
 
-func gatewayOf(cmd *cobra.Command) (g adminclient.Gateway, err error) {
-	setting := func(name string) string {
-		value, _ := cmd.Flags().GetString(name) // gatewayFlags added it
-		return strings.TrimSpace(cmp.Or(value, os.Getenv("BERTH_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_")))))
+// setting is the value of a string flag, or else of its BERTH_ variable.
+func setting(cmd *cobra.Command, flag string) string {
+	value, _ := cmd.Flags().GetString(flag) // the command has added it
+	variable := "BERTH_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+	return strings.TrimSpace(cmp.Or(value, os.Getenv(variable)))
+}
+
+// gatewayOf is the gateway that a command's flags name.
+func gatewayOf(cmd *cobra.Command) (adminclient.Gateway, error) {
+	u, err := adminclient.ParseURL(cmp.Or(setting(cmd, "url"), config.Default().Listen.HTTP))
+	if err != nil {
+		return adminclient.Gateway{}, usageErrorf("--url: %w", err)
 	}
-	if g.URL, err = adminclient.ParseURL(cmp.Or(setting("url"), config.Default().Listen.HTTP)); err != nil {
-		return g, usageErrorf("--url: %w", err)
-	}
-	if g.Key = setting("key"); g.Key != console.Printable(g.Key) {
-		return g, usageErrorf("--key must be one line of text")
-	}
-	ca, cert, key := setting("tls-ca"), setting("tls-cert"), setting("tls-key")
+	return gatewayAt(cmd, u, setting(cmd, "key"))
+}
+
+// gatewayAt completes an address and a key with the command's TLS flags.
+func gatewayAt(cmd *cobra.Command, u *url.URL, key string) (g adminclient.Gateway, err error) {
+	g = adminclient.Gateway{URL: u, Key: key}
+	caFile, certFile, keyFile := setting(cmd, "tls-ca"), setting(cmd, "tls-cert"), setting(cmd, "tls-key")
 	switch {
-	case ca+cert+key == "":
+	case key != console.Printable(key):
+		return g, usageErrorf("the key must be one line of text")
+	case caFile+certFile+keyFile == "":
 		return g, nil
-	case (cert == "") != (key == ""):
+	case (certFile == "") != (keyFile == ""):
 		return g, usageErrorf("a client certificate needs both --tls-cert and --tls-key")
-	case !strings.HasSuffix(g.URL.Scheme, "s"):
-		return g, usageErrorf("the --tls flags need a --url that begins with https://")
+	case u.Scheme != "https" && u.Scheme != "grpcs":
+		return g, usageErrorf("the --tls flags need a URL that begins with https:// or grpcs://")
 	}
-	g.TLS, err = certs.Client(ca, cert, key, g.URL.Hostname())
+	g.TLS, err = certs.Client(caFile, certFile, keyFile, u.Hostname())
 	return g, err
 }
 
