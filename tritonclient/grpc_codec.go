@@ -98,7 +98,7 @@ func readField(r *mem.Reader) (tag, varint uint64, size int, err error) {
 
 // place joins pieces at an aligned start: off the front of spare if they fit, else in new memory.
 func place(pieces [][]byte, size int, spare *[]byte) []byte {
-	start := padding(*spare, 0)
+	start := padding(*spare)
 	if start+size > len(*spare) {
 		return bytes.Join(pieces, nil) // unlike make, does not clear first
 	}

@@ -61,17 +61,12 @@ func readResult(resp *http.Response, req *Request, limit int) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Start so far into the buffer that the first binary output is aligned, and needs no copy.
-	buf := req.ReplyBuffer[:0]
-	if cap(buf) < alignment {
-		buf = make([]byte, 0, alignment)
-	}
-	buf = buf[padding(buf, 0):padding(buf, 0)]
-	start := min(-split&(alignment-1), cap(buf))
-	if buf, err = readAll(r, buf[:start], resp.ContentLength, limit); err != nil {
+	lead := leadIn(req.ReplyBuffer, split)
+	buf, err := readAll(r, lead, resp.ContentLength, limit)
+	if err != nil {
 		return nil, err
 	}
-	body := buf[start:]
+	body := buf[len(lead):]
 	switch {
 	case binary == "":
 		split = len(body)
@@ -79,4 +74,14 @@ func readResult(resp *http.Response, req *Request, limit int) (*Result, error) {
 		return nil, fmt.Errorf("%s is %d, but the body has %d bytes", headerLength, split, len(body))
 	}
 	return decodeHTTP(body[:split], body[split:], req.wantsShared)
+}
+
+// leadIn returns the few bytes of buf after which to append a body, so that the binary outputs behind
+// jsonLength bytes of JSON are aligned and need no copy. It starts aligned, so that this holds after growing too.
+func leadIn(buf []byte, jsonLength int) []byte {
+	if cap(buf) < alignment {
+		buf = make([]byte, 0, alignment)
+	}
+	start, gap := padding(buf), -jsonLength&(alignment-1)
+	return buf[start:min(start+gap, cap(buf))]
 }

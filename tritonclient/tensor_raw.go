@@ -18,8 +18,8 @@ func littleEndian() bool { return binary.NativeEndian.Uint16([]byte{1, 0}) == 1 
 
 func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
-// padding returns how many bytes of buf to skip so that what then lies at offset is aligned.
-func padding(buf []byte, offset int) int { return int(-(address(buf) + uintptr(offset)) % alignment) }
+// padding returns how many bytes of buf to skip to reach an aligned address.
+func padding(buf []byte) int { return int(-address(buf) % alignment) }
 
 // bytesOf must not be given strings or slices.
 func bytesOf[T Element](data []T) []byte {
