@@ -26,9 +26,7 @@ func TestOperatingAGateway(t *testing.T) {
 		rig.Model{Name: "huge"}, rig.Model{Name: "stuck", Fault: rig.HangAtLoad})
 	repo.Write("broken/config.pbtxt", "backend: \"python\"\ninput {")
 	s := shell{t, rig.StartBerth(t, rig.BerthOptions{Repository: repo.Dir, GPUs: gpus, FastLoads: true, Config: controlConfig, Key: "open-sesame"})}
-	rig.Eventually(t, "both servers", func() bool {
-		return !slices.ContainsFunc(s.berth.Devices(), func(d api.Device) bool { return d.Health != api.Healthy })
-	})
+	s.awaitDevices()
 	first, second := gpus.UUID(0), gpus.UUID(1)
 
 	s.story("a dry run loads nothing", func(s shell) {

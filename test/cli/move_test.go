@@ -6,7 +6,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/berth-gateway/berth/internal/api"
 	"github.com/berth-gateway/berth/test/rig"
 )
 
@@ -15,9 +14,7 @@ func TestMovingAndEvictingAPinnedModel(t *testing.T) {
 	gpus := rig.NewGPUs(t, rig.GPU{Total: 8 * rig.GiB}, rig.GPU{Total: 8 * rig.GiB})
 	repo := rig.NewRepository(t, rig.Model{Name: "m", Size: 100 * rig.MiB})
 	s := shell{t, rig.StartBerth(t, rig.BerthOptions{Repository: repo.Dir, GPUs: gpus, FastLoads: true})}
-	rig.Eventually(t, "both servers", func() bool {
-		return !slices.ContainsFunc(s.berth.Devices(), func(d api.Device) bool { return d.Health != api.Healthy })
-	})
+	s.awaitDevices()
 	first, second := gpus.UUID(0), gpus.UUID(1)
 
 	s.ok("load", "m", "--device", first)

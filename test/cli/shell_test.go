@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -17,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-gateway/berth/internal/api"
 	"github.com/berth-gateway/berth/test/rig"
 )
 
@@ -28,6 +30,13 @@ type shell struct {
 
 func (s shell) story(name string, tell func(shell)) {
 	s.Run(name, func(t *testing.T) { tell(shell{t, s.berth}) })
+}
+
+// awaitDevices waits for every server, since Berth is ready with the first.
+func (s shell) awaitDevices() {
+	rig.Eventually(s, "every server", func() bool {
+		return !slices.ContainsFunc(s.berth.Devices(), func(d api.Device) bool { return d.Health != api.Healthy })
+	})
 }
 
 func (s shell) command(args ...string) *exec.Cmd {

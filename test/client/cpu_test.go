@@ -22,7 +22,7 @@ const warmUp = 20
 // Python client. Each sends a tensor to the real Triton and reads it back, one call at a time.
 func BenchmarkClientCPU(b *testing.B) {
 	s := start(b, true, rig.TritonOptions{})
-	check(b, s.LoadModel(b.Context(), "image",
+	rig.Check(b, s.LoadModel(b.Context(), "image",
 		tc.WithFile("1/model.py", got(os.ReadFile("testdata/models/echo/1/model.py")).must(b)),
 		tc.WithConfig(got(tc.ParseModelConfig([]byte(`backend: "python" instance_group { kind: KIND_CPU }
 			input { name: "x" data_type: TYPE_FP32 dims: [1, 3, -1, -1] }
@@ -66,7 +66,7 @@ func goCPU(b *testing.B, c tc.Client, side int, reply []byte) float64 {
 
 func cpuTime(b *testing.B) time.Duration {
 	var usage syscall.Rusage
-	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	rig.Check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 

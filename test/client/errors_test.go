@@ -64,8 +64,8 @@ func outOfMemory(t *testing.T, s *suite) {
 func (s *suite) frozen(t *testing.T, name, config string) (thaw func()) {
 	s.load(t, rig.Model{Name: name, MaxBatch: 1, Config: config})
 	pid := int(got(tc.OutputValues[int64](s.infer(t, batched(t, name, 1)), "PID")).must(t)[0])
-	check(t, syscall.Kill(pid, syscall.SIGSTOP))
-	return func() { check(t, syscall.Kill(pid, syscall.SIGCONT)) }
+	rig.Check(t, syscall.Kill(pid, syscall.SIGSTOP))
+	return func() { rig.Check(t, syscall.Kill(pid, syscall.SIGCONT)) }
 }
 
 // Only the queue of priority 2 is short, so filling it shows that the priority arrives.
@@ -98,7 +98,7 @@ func deadline(t *testing.T, s *suite) {
 func workerDied(t *testing.T, s *suite) {
 	req := numbers(t, s.load(t, rig.Model{Name: "mortal"}).Name, 1)
 	pid := got(tc.OutputValues[int64](s.infer(t, req), "PID")).must(t)[0]
-	check(t, syscall.Kill(int(pid), syscall.SIGKILL))
+	rig.Check(t, syscall.Kill(int(pid), syscall.SIGKILL))
 	fails(t, got(s.Infer(t.Context(), req)).err, tc.ErrWorkerDied, "not healthy")
 }
 

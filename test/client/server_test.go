@@ -92,11 +92,11 @@ func loadAndUnload(t *testing.T, s *suite) {
 	m := s.repo.Add(rig.Ensemble("Res+Net-50.v2(é)", s.load(t, rig.Model{Name: "backbone"})))
 	equal(t, tc.RepositoryModel{Name: m.Name}, s.entry(t, m.Name))
 	equal(t, tc.RepositoryModel{}, s.entry(t, m.Name, tc.WithReadyOnly()))
-	check(t, s.LoadModel(t.Context(), m.Name))
+	rig.Check(t, s.LoadModel(t.Context(), m.Name))
 	equal(t, tc.RepositoryModel{Name: m.Name, Version: "1", State: tc.StateReady}, s.entry(t, m.Name, tc.WithReadyOnly()))
 	got(tc.OutputValues[int64](s.infer(t, numbers(t, m.Name, 4)), "OUTPUT")).equals(t, m.Want(4))
 
-	check(t, s.UnloadModel(t.Context(), m.Name))
+	rig.Check(t, s.UnloadModel(t.Context(), m.Name))
 	rig.Eventually(t, "the unload", func() bool { return s.entry(t, m.Name).State == tc.StateUnavailable })
 	equal(t, "unloaded", s.entry(t, m.Name).Reason)
 	fails(t, got(s.Infer(t.Context(), numbers(t, m.Name, 4))).err, tc.ErrNotLoaded, "has no available versions")
@@ -106,8 +106,8 @@ func unloadDependents(t *testing.T, s *suite) {
 	part := s.repo.Add(rig.Model{Name: "part", Config: "instance_group { kind: KIND_CPU }"})
 	whole := s.repo.Add(rig.Ensemble("whole", part))
 	for _, opts := range [][]tc.UnloadOption{nil, {tc.WithDependents()}} {
-		check(t, s.LoadModel(t.Context(), whole.Name))
-		check(t, s.UnloadModel(t.Context(), whole.Name, opts...))
+		rig.Check(t, s.LoadModel(t.Context(), whole.Name))
+		rig.Check(t, s.UnloadModel(t.Context(), whole.Name, opts...))
 		got(s.IsModelReady(t.Context(), part.Name, "")).equals(t, opts == nil)
 	}
 }
@@ -122,7 +122,7 @@ func gpuConfig(t *testing.T, s *suite) {
 	config := got(tc.ReadModelConfig(s.repo.Dir + "/placed/config.pbtxt")).must(t)
 	group := config.InstanceGroups()[0]
 	group.GPUs = []int32{1}
-	check(t, s.LoadModel(ctx, m.Name, tc.WithConfig(config.WithInstanceGroups(group))))
+	rig.Check(t, s.LoadModel(ctx, m.Name, tc.WithConfig(config.WithInstanceGroups(group))))
 
 	served := got(s.GetModelConfig(ctx, m.Name, "")).must(t)
 	equal(t, []*inference.ModelInstanceGroup{{
@@ -135,12 +135,12 @@ func gpuConfig(t *testing.T, s *suite) {
 
 	// What one transport reads, the other reads too, and either can load.
 	other := connect(t, !s.grpc, s.triton.HTTP, s.triton.GRPC)
-	check(t, other.LoadModel(ctx, m.Name, tc.WithConfig(served)))
+	rig.Check(t, other.LoadModel(ctx, m.Name, tc.WithConfig(served)))
 	equal(t, served.Proto(), got(other.GetModelConfig(ctx, m.Name, "1")).must(t).Proto(), protocmp.Transform())
 
 	// A field that we do not know reaches Triton, which knows it no better.
 	var novel tc.ModelConfig
-	check(t, json.Unmarshal([]byte(`{"backend": "python", "novel_field": 1}`), &novel))
+	rig.Check(t, json.Unmarshal([]byte(`{"backend": "python", "novel_field": 1}`), &novel))
 	fails(t, s.LoadModel(ctx, m.Name, tc.WithConfig(&novel)), nil, "failed to poll")
 	equal(t, true, strings.Contains(s.triton.Log(), "novel_field"))
 }
@@ -158,7 +158,7 @@ func configSyntax(t *testing.T, s *suite) {
 }
 
 func uploadFiles(t *testing.T, s *suite) {
-	check(t, s.LoadModel(t.Context(), "uploaded",
+	rig.Check(t, s.LoadModel(t.Context(), "uploaded",
 		tc.WithConfig(got(tc.ReadModelConfig("testdata/models/echo/config.pbtxt")).must(t)),
 		tc.WithFile("1/model.py", got(os.ReadFile("testdata/models/echo/1/model.py")).must(t)),
 		tc.WithFile("1/empty", nil),

@@ -8,13 +8,14 @@ import (
 	"os"
 	"testing"
 
+	"github.com/berth-gateway/berth/test/rig"
 	tc "github.com/berth-gateway/berth/tritonclient"
 )
 
 // region makes a shared memory object. Triton 2.51 cannot register two regions of one.
 func region(t *testing.T, name, content string) tc.SystemRegion {
 	key := "/client_" + rand.Text()
-	check(t, os.WriteFile("/dev/shm"+key, []byte(content), 0o600))
+	rig.Check(t, os.WriteFile("/dev/shm"+key, []byte(content), 0o600))
 	t.Cleanup(func() { os.Remove("/dev/shm" + key) })
 	return tc.SystemRegion{Name: name, Key: key, Size: uint64(len(content))}
 }
@@ -23,7 +24,7 @@ func systemSharedMemory(t *testing.T, s *suite) {
 	ctx := t.Context()
 	regions := []tc.SystemRegion{region(t, "in", "..abcd"), region(t, "out", "............")}
 	for _, region := range regions {
-		check(t, s.RegisterSystemSharedMemory(ctx, region))
+		rig.Check(t, s.RegisterSystemSharedMemory(ctx, region))
 	}
 	got(s.GetSystemSharedMemoryStatus(ctx, "")).equals(t, regions)
 	got(s.GetSystemSharedMemoryStatus(ctx, "out")).equals(t, regions[1:])
@@ -42,9 +43,9 @@ func systemSharedMemory(t *testing.T, s *suite) {
 		}
 	}
 
-	check(t, s.UnregisterSystemSharedMemory(ctx, "in"))
+	rig.Check(t, s.UnregisterSystemSharedMemory(ctx, "in"))
 	got(s.GetSystemSharedMemoryStatus(ctx, "")).equals(t, regions[1:])
-	check(t, s.UnregisterSystemSharedMemory(ctx, ""))
+	rig.Check(t, s.UnregisterSystemSharedMemory(ctx, ""))
 	got(s.GetSystemSharedMemoryStatus(ctx, "")).equals(t, []tc.SystemRegion{})
 }
 
@@ -55,6 +56,6 @@ func cudaSharedMemory(t *testing.T, s *suite) {
 	fails(t, err, tc.ErrBadInput, "failed to register shared memory region")
 	got(s.GetCUDASharedMemoryStatus(ctx, "")).equals(t, []tc.CUDARegion{})
 	fails(t, got(s.GetCUDASharedMemoryStatus(ctx, "gpu")).err, nil, "gpu")
-	check(t, s.UnregisterCUDASharedMemory(ctx, "gpu"))
-	check(t, s.UnregisterCUDASharedMemory(ctx, ""))
+	rig.Check(t, s.UnregisterCUDASharedMemory(ctx, "gpu"))
+	rig.Check(t, s.UnregisterCUDASharedMemory(ctx, ""))
 }

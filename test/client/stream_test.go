@@ -80,7 +80,7 @@ func streamedSequence(t *testing.T, s *suite) {
 	defer stream.Close()
 	lost := numbers(t, "absent", 1)
 	lost.ID = "lost"
-	check(t, stream.Send(lost))
+	rig.Check(t, stream.Send(lost))
 	for _, err := range stream.Results() {
 		equal(t, "lost", fails(t, err, tc.ErrNotLoaded, "absent").RequestID)
 		break
@@ -89,7 +89,7 @@ func streamedSequence(t *testing.T, s *suite) {
 	req := batched(t, m.Name, 5)
 	for i := range 3 {
 		req.ID, req.Sequence = fmt.Sprint(i), tc.Sequence{StringID: "s", Start: i == 0, End: i == 2}
-		check(t, stream.Send(req))
+		rig.Check(t, stream.Send(req))
 	}
 	stream.CloseSend()
 	fails(t, stream.Send(req), tc.ErrNotSent, "closed for sending")
@@ -106,7 +106,7 @@ func streamEnds(t *testing.T, s *suite) {
 	for _, how := range []string{"close", "cancel"} {
 		ctx, cancel := context.WithCancel(t.Context())
 		stream := got(s.OpenStream(ctx)).must(t)
-		check(t, stream.Send(say(t, "... "+how)))
+		rig.Check(t, stream.Send(say(t, "... "+how)))
 		var last error
 		for _, last = range stream.Results() {
 			map[string]func(){"close": stream.Close, "cancel": cancel}[how]()

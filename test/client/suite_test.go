@@ -56,7 +56,7 @@ func TestContract(t *testing.T) {
 
 func start(t testing.TB, grpc bool, o rig.TritonOptions) *suite {
 	s := &suite{grpc: grpc, repo: rig.NewRepository(t)}
-	check(t, os.CopyFS(s.repo.Dir, os.DirFS("testdata/models")))
+	rig.Check(t, os.CopyFS(s.repo.Dir, os.DirFS("testdata/models")))
 	o.Repository, o.Explicit, o.FastLoads = s.repo.Dir, true, true
 	s.triton = rig.StartTriton(t, o)
 	s.Client = connect(t, grpc, s.triton.HTTP, s.triton.GRPC)
@@ -69,7 +69,7 @@ func connect(t testing.TB, grpc bool, httpAddr, grpcAddr string, opts ...tc.Opti
 		newClient, addr = tc.NewGRPC, grpcAddr
 	}
 	c := got(newClient(addr, opts...)).must(t)
-	t.Cleanup(func() { check(t, c.Close()) })
+	t.Cleanup(func() { rig.Check(t, c.Close()) })
 	return c
 }
 
@@ -77,7 +77,7 @@ func connect(t testing.TB, grpc bool, httpAddr, grpcAddr string, opts ...tc.Opti
 func (s *suite) load(t *testing.T, m rig.Model) rig.Model {
 	t.Helper()
 	m.Config += " instance_group { kind: KIND_CPU }"
-	check(t, s.LoadModel(t.Context(), s.repo.Add(m).Name))
+	rig.Check(t, s.LoadModel(t.Context(), s.repo.Add(m).Name))
 	return m
 }
 
@@ -91,20 +91,13 @@ func got[T any](value T, err error) outcome[T] { return outcome[T]{value, err} }
 
 func (o outcome[T]) must(t testing.TB) T {
 	t.Helper()
-	check(t, o.err)
+	rig.Check(t, o.err)
 	return o.value
 }
 
 func (o outcome[T]) equals(t testing.TB, want T, opts ...cmp.Option) {
 	t.Helper()
 	equal(t, want, o.must(t), opts...)
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func equal[T any](t testing.TB, want, got T, opts ...cmp.Option) {

@@ -3,48 +3,24 @@
 package client_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"io"
 	"log"
-	"net"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/berth-gateway/berth/test/rig"
 	tc "github.com/berth-gateway/berth/tritonclient"
 )
 
-// selfSigned returns a certificate that serves as server, client and root, and its PEM files.
-func selfSigned(t *testing.T) (cert tls.Certificate, certFile, keyFile string) {
-	key := got(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)).must(t)
-	template := &x509.Certificate{
-		IsCA: true, BasicConstraintsValid: true, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
-	}
-	template.Subject.CommonName = "test"
-	write := func(kind string, der []byte) string {
-		path := filepath.Join(t.TempDir(), "file.pem")
-		rig.WriteFile(t, path, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-		return path
-	}
-	certFile = write("CERTIFICATE", got(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)).must(t))
-	keyFile = write("PRIVATE KEY", got(x509.MarshalPKCS8PrivateKey(key)).must(t))
-	return got(tls.LoadX509KeyPair(certFile, keyFile)).must(t), certFile, keyFile
-}
-
 func TestMutualTLS(t *testing.T) {
 	t.Parallel()
-	cert, certFile, keyFile := selfSigned(t)
+	certFile, keyFile := rig.SelfSigned(t)
+	cert := got(tls.LoadX509KeyPair(certFile, keyFile)).must(t)
 	certs, roots := []tls.Certificate{cert}, x509.NewCertPool()
 	roots.AddCert(cert.Leaf)
 	triton := rig.StartTriton(t, rig.TritonOptions{Repository: t.TempDir(), Args: []string{
