@@ -31,7 +31,7 @@ func (w *world) checkAftermath() {
 	w.berth.Stop()
 	w.awaitNoTrace()
 	w.berth.Restart()
-	must(w.t, w.admin.audit())
+	rig.Check(w.t, w.admin.audit())
 }
 
 // awaitNoTrace waits until nothing is left of a Berth that has ended.

@@ -43,7 +43,7 @@ func (w *world) someTriton() rig.Process {
 func (w *world) loseTriton(signal syscall.Signal) func() {
 	end := w.verdict.allow("a sequence or a begun stream lost its server", func(o outcome) bool { return o.bound })
 	triton := w.someTriton()
-	must(w.t, syscall.Kill(triton.PID, signal))
+	rig.Check(w.t, syscall.Kill(triton.PID, signal))
 	return func() {
 		rig.Eventually(w.t, "the Triton to be replaced", func() bool { return !triton.Alive() && len(w.berth.Tritons()) == gpuCount })
 		w.awaitServers()
@@ -54,8 +54,8 @@ func (w *world) loseTriton(signal syscall.Signal) func() {
 // pauseTriton is too short for Berth to give the server up, so nothing may fail.
 func (w *world) pauseTriton() func() {
 	triton := w.someTriton()
-	must(w.t, syscall.Kill(triton.PID, syscall.SIGSTOP))
-	return func() { must(w.t, syscall.Kill(triton.PID, syscall.SIGCONT)) }
+	rig.Check(w.t, syscall.Kill(triton.PID, syscall.SIGSTOP))
+	return func() { rig.Check(w.t, syscall.Kill(triton.PID, syscall.SIGCONT)) }
 }
 
 func (w *world) killWorker() func() {
@@ -114,7 +114,7 @@ func (w *world) killDuringWrite() func() {
 		})
 		for limit := time.Now().Add(5 * time.Second); time.Now().Before(limit); time.Sleep(time.Millisecond) {
 			w.berth.Signal(syscall.SIGSTOP)
-			must(w.t, unix.Waitid(unix.P_PID, w.berth.PID(), nil, unix.WSTOPPED|unix.WNOWAIT, nil))
+			rig.Check(w.t, unix.Waitid(unix.P_PID, w.berth.PID(), nil, unix.WSTOPPED|unix.WNOWAIT, nil))
 			if writing(w.berth.PID()) {
 				w.verdict.count("kills in the middle of a write", 1)
 				return
@@ -144,6 +144,6 @@ func (w *world) killBerth(aim func()) func() {
 		w.awaitNoTrace()
 		w.berth.Restart()
 		end()
-		must(w.t, w.admin.audit())
+		rig.Check(w.t, w.admin.audit())
 	}
 }

@@ -30,13 +30,13 @@ type callers struct {
 
 func newCallers(w *world) *callers {
 	web, err := tritonclient.NewHTTP(w.berth.HTTP)
-	must(w.t, err)
+	rig.Check(w.t, err)
 	// Otherwise gRPC would go on failing calls for a while after Berth is back.
 	rpc, err := tritonclient.NewGRPC(w.berth.GRPC, tritonclient.WithDialOptions(
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true)),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: time.Second / 10, MaxDelay: time.Second / 10}, MinConnectTimeout: deadline})))
-	must(w.t, err)
-	w.t.Cleanup(func() { must(w.t, errors.Join(web.Close(), rpc.Close())) })
+	rig.Check(w.t, err)
+	w.t.Cleanup(func() { rig.Check(w.t, errors.Join(web.Close(), rpc.Close())) })
 	return &callers{models: w.models, verdict: w.verdict, addr: w.berth.HTTP, http: web, grpc: rpc}
 }
 

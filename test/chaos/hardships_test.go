@@ -51,7 +51,7 @@ func (w *world) fillDisk() func() {
 		}
 	}
 	return func() {
-		must(w.t, os.Remove(ballast))
+		rig.Check(w.t, os.Remove(ballast))
 		end()
 	}
 }

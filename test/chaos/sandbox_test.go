@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth-gateway/berth/test/rig"
 )
 
 // outerMounts names, for the test binary's second run, the mount namespace of its first.
@@ -60,8 +62,8 @@ func startSandboxed(mounts string) *exec.Cmd {
 // mountTmpfs covers dir with an empty file system until the test ends.
 func mountTmpfs(t *testing.T, dir, size string) {
 	t.Helper()
-	must(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size="+size))
-	t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	rig.Check(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size="+size))
+	t.Cleanup(func() { rig.Check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 }
 
 // fill takes all the free space of the small file system that holds path.
@@ -69,12 +71,5 @@ func fill(t *testing.T, path string) {
 	t.Helper()
 	if err := os.WriteFile(path, make([]byte, stateDisk), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("filling the state disk gave %v", err)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

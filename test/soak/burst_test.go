@@ -73,7 +73,7 @@ func TestABurstOnAColdModelSharesOneLoad(t *testing.T) {
 			model := rig.Model{Name: "cold", Size: rig.GiB, LoadDelay: 2 * time.Second}
 			berth := rig.StartBerth(t, rig.BerthOptions{Repository: rig.NewRepository(t, model).Dir, GPUs: gpus, FastLoads: true})
 			rpc, err := tritonclient.NewGRPC(berth.GRPC)
-			must(t, err)
+			rig.Check(t, err)
 			defer rpc.Close()
 
 			var refused atomic.Int64

@@ -27,7 +27,7 @@ type echoes struct {
 
 func newEchoes(t *testing.T, berth *rig.Berth) *echoes {
 	conn, err := grpc.NewClient(berth.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
+	rig.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return &echoes{berth: berth, rpc: pb.NewGRPCInferenceServiceClient(conn)}
 }
@@ -83,7 +83,7 @@ func spread(t *testing.T, goroutines, count int, do func(ctx context.Context, i 
 			return err
 		})
 	}
-	must(t, group.Wait())
+	rig.Check(t, group.Wait())
 }
 
 func modelName(i int) string { return fmt.Sprint("model", i) }
@@ -94,11 +94,4 @@ func newRepository(t *testing.T, models int) *rig.Repository {
 		repo.Add(rig.Model{Name: modelName(i)})
 	}
 	return repo
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

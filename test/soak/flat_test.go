@@ -41,7 +41,7 @@ func TestAMillionRequestsAndAThousandEvictions(t *testing.T) {
 			}
 			return err
 		})
-		must(t, <-cycled)
+		rig.Check(t, <-cycled)
 	}
 	for range warmUp {
 		round(requests / 25)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"sync"
@@ -33,7 +32,7 @@ type null struct {
 }
 
 func startNull(t *testing.T) *null {
-	web, rpc := listen(t), listen(t)
+	web, rpc := rig.Listen(t), rig.Listen(t)
 	n := &null{http: web.Addr().String(), grpc: rpc.Addr().String()}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") })
@@ -46,16 +45,10 @@ func startNull(t *testing.T) *null {
 	return n
 }
 
-func listen(t *testing.T) net.Listener {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	return l
-}
-
 // attach starts a Berth on the server, with room for so many of the repository's models.
 func (n *null) attach(t *testing.T, repo *rig.Repository, room int) *rig.Berth {
 	folders, err := os.ReadDir(repo.Dir)
-	must(t, err)
+	rig.Check(t, err)
 	for _, folder := range folders {
 		n.loaded.Store(folder.Name(), false)
 	}

@@ -17,11 +17,11 @@ type cost struct{ peakMiB, cpuSeconds, seconds float64 }
 
 func costOf(t *testing.T, berth *rig.Berth, begun time.Time) cost {
 	process, err := procfs.NewProc(berth.PID())
-	must(t, err)
+	rig.Check(t, err)
 	status, err := process.NewStatus()
-	must(t, err)
+	rig.Check(t, err)
 	stat, err := process.Stat()
-	must(t, err)
+	rig.Check(t, err)
 	return cost{float64(status.VmHWM) / rig.MiB, stat.CPUTime(), time.Since(begun).Seconds()}
 }
 

@@ -37,7 +37,7 @@ func valueOf(t *testing.T, metrics, name string) float64 {
 	_, rest, _ := strings.Cut(metrics, "\n"+name+" ")
 	text, _, _ := strings.Cut(rest, "\n")
 	value, err := strconv.ParseFloat(text, 64)
-	must(t, err)
+	rig.Check(t, err)
 	return value
 }
 
