@@ -5,12 +5,7 @@
 package repository
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -25,12 +20,15 @@ type Repository struct {
 	models map[string]Model
 }
 
-// Open reads the models in dirs. URLs such as s3:// are left to Triton.
+// IsURL reports whether a repository is one such as s3://bucket, which only Triton can read.
+func IsURL(dir string) bool { return strings.Contains(dir, "://") }
+
+// Open reads the models in dirs, and leaves URLs to Triton.
 // configName is Triton's --model-config-name, or "".
 func Open(dirs []string, configName string) (*Repository, error) {
 	r := &Repository{configName: configName, models: map[string]Model{}}
 	for _, dir := range dirs {
-		if strings.Contains(dir, "://") {
+		if IsURL(dir) {
 			continue
 		}
 		root, err := openRoot(dir)
@@ -39,8 +37,11 @@ func Open(dirs []string, configName string) (*Repository, error) {
 		}
 		r.roots = append(r.roots, root)
 	}
-	for name, s := range r.scan() {
-		r.models[name] = r.read(name, s)
+	names, readable := r.list()
+	for _, name := range names {
+		if s := look(readable, name); s.found() {
+			r.models[name] = r.read(name, s)
+		}
 	}
 	return r, nil
 }
@@ -58,11 +59,8 @@ func (r *Repository) Lookup(name string) (Model, bool) {
 	if !isModelName(name) {
 		return Model{}, false
 	}
-	var s sighting
-	for _, root := range r.roots {
-		s.look(root, name)
-	}
-	if len(s.dirs) > 0 {
+	s := look(r.roots, name)
+	if s.found() {
 		return r.read(name, s), true
 	}
 	m, known := r.last(name)
@@ -84,46 +82,16 @@ func (r *Repository) rootIsAway(m Model) bool {
 	return err != nil
 }
 
-// sighting is what a look at the disk showed of one name.
-type sighting struct {
-	root   *root
-	dirs   []string // more than one is a fault
-	tree   tree     // of the first
-	unsure bool     // a folder that may hold it could not be read
-}
-
-func (s *sighting) look(root *root, name string) {
-	dir := filepath.Join(root.dir, name)
-	info, err := os.Stat(dir)
-	switch {
-	case err != nil:
-		s.unsure = s.unsure || !errors.Is(err, fs.ErrNotExist)
-	case info.IsDir():
-		if s.dirs = append(s.dirs, dir); len(s.dirs) == 1 {
-			s.root, s.tree = root, walk(dir, info)
-		}
-	}
-}
-
-// stamp changes whenever reading the model again could give another result.
-func (s sighting) stamp() string {
-	if len(s.dirs) == 0 {
-		return ""
-	}
-	return fmt.Sprint(s.dirs, s.tree.stamp())
-}
-
-// scan looks at every model folder that can be seen.
-func (r *Repository) scan() map[string]sighting {
-	seen := map[string]sighting{}
+// list returns, in order, every name that is or may be a model's, and the roots that can be read.
+func (r *Repository) list() (names []string, readable []*root) {
 	for _, root := range r.roots {
-		names, _ := root.list() // Watch and Check ask a root why it lists nothing
-		for _, name := range names {
-			s := seen[name]
-			if s.look(root, name); len(s.dirs) > 0 {
-				seen[name] = s
-			}
+		if listed, err := root.list(); err == nil { // Check tells why not
+			names, readable = append(names, listed...), append(readable, root)
 		}
 	}
-	return seen
+	r.mu.Lock()
+	names = slices.AppendSeq(names, maps.Keys(r.models))
+	r.mu.Unlock()
+	slices.Sort(names)
+	return slices.Compact(names), readable
 }

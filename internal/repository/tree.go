@@ -85,15 +85,6 @@ func (t tree) size(versions []string) int64 {
 	return total
 }
 
-// stamp changes with anything that a listing shows.
-func (t tree) stamp() string {
-	var data []byte
-	for _, f := range t {
-		data = binary.AppendUvarint(f.appendTo(data), uint64(f.mode))
-	}
-	return digest(data)
-}
-
 // revision counts the config by its text, so that saving it unchanged reloads nothing.
 func (t tree) revision(configPath string, configText []byte) string {
 	var data []byte

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/berth-gateway/berth/internal/clock"
 )
 
 const (
@@ -22,13 +24,8 @@ const (
 // It polls, because change notices do not cross a network file system, and do not
 // follow a link that is swapped.
 func (r *Repository) Watch(ctx context.Context, changed func(name string)) {
-	var moving map[string]string
-	for pause := pollEvery; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
+	var moving map[string]string // the stamps of the last poll's differing names
+	for pause := pollEvery; clock.Sleep(ctx, pause); {
 		start := time.Now()
 		differing := r.differing()
 		pause = min(max(pollEvery, 9*time.Since(start)), slowestPoll)
@@ -46,42 +43,36 @@ func (r *Repository) Watch(ctx context.Context, changed func(name string)) {
 	}
 }
 
-// differing returns the names whose files are not as they were last accepted. A
-// model that is gone has an empty sighting.
+// differing returns the names whose files are not as they were last accepted. A model that is gone
+// has an empty sighting. It keeps no other, since those of a large repository come to megabytes.
 func (r *Repository) differing() map[string]sighting {
-	seen := r.scan()
-	away := map[*root]bool{}
-	for _, root := range r.roots {
-		_, err := root.list()
-		away[root] = err != nil
-	}
-	for _, m := range r.Models() {
-		s, ok := seen[m.Name]
-		if !ok && !away[m.root] {
-			s.look(m.root, m.Name) // tells "gone" from "could not be read"
+	differing := map[string]sighting{}
+	names, readable := r.list()
+	for _, name := range names {
+		m, known := r.last(name)
+		if known && !slices.Contains(readable, m.root) {
+			continue // it stays as it was while its repository is away
 		}
-		if away[m.root] || !ok && s.unsure || s.stamp() == m.stamp {
-			delete(seen, m.Name)
-		} else {
-			seen[m.Name] = s
+		if s := look(readable, name); s.stamp() != m.stamp && (s.found() || !s.unsure) {
+			differing[name] = s
 		}
 	}
-	return seen
+	return differing
 }
 
 // accept makes a sighting the model's known state, and reports whether that is news.
 func (r *Repository) accept(name string, s sighting) bool {
 	var m Model
-	if len(s.dirs) > 0 {
+	if s.found() {
 		m = r.read(name, s)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	old := r.models[name]
-	if len(s.dirs) == 0 {
-		delete(r.models, name)
-	} else {
+	if s.found() {
 		r.models[name] = m
+	} else {
+		delete(r.models, name)
 	}
 	return m.Revision != old.Revision || m.Dir != old.Dir || fmt.Sprint(m.Problem) != fmt.Sprint(old.Problem)
 }
