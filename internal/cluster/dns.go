@@ -66,16 +66,19 @@ func (l *Leader) compare(service string, hosts []string) (fresh []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for name, f := range l.found {
-		if name != service+"@"+f.host {
+		if name != serverName(service, f.host) {
 			continue
 		}
-		if f.leaving = f.leaving || !slices.Contains(hosts, f.host); f.leaving && l.Vacate(name) {
+		if !slices.Contains(hosts, f.host) {
+			f.leaving = true // for good, since a drain has begun; if it comes back, it is added anew
+		}
+		if f.leaving && l.Vacate(name) {
 			l.RemoveServer(name)
 			delete(l.found, name)
 		}
 	}
 	for _, host := range hosts {
-		name := service + "@" + host
+		name := serverName(service, host)
 		if l.found[name] == nil {
 			l.found[name] = &finding{host: host}
 		}
@@ -88,7 +91,7 @@ func (l *Leader) compare(service string, hosts []string) (fresh []string) {
 
 func (l *Leader) attach(ctx context.Context, service config.Service, host string) {
 	at := func(port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
-	name := service.Name + "@" + host
+	name := serverName(service.Name, host)
 	server, err := fleet.Distant(ctx, config.Server{
 		Name: name, HTTP: at(service.HTTPPort), GRPC: at(service.GRPCPort), Metrics: at(service.MetricsPort), Memory: service.Memory, TLS: service.TLS,
 	})
@@ -102,7 +105,8 @@ func (l *Leader) attach(ctx context.Context, service config.Service, host string
 	if err == nil {
 		err = l.AddServer(fenced{server, l.check})
 	}
-	if f.added = err == nil; err != nil && err.Error() != f.trouble && ctx.Err() == nil {
+	f.added = err == nil
+	if err != nil && err.Error() != f.trouble && ctx.Err() == nil {
 		f.trouble = err.Error()
 		l.log.Warn("a server cannot be used yet", zap.String("server", name), zap.Error(err))
 	}
@@ -133,7 +137,10 @@ func (l *Leader) yieldTo(h agent.Hello) {
 	}
 }
 
-// serviceOf returns the DNS name in the name of a server that was found through one.
+// serverName names the server at one address of a DNS name.
+func serverName(service, host string) string { return service + "@" + host }
+
+// serviceOf returns the DNS name in a serverName.
 func serviceOf(server string) string {
 	service, _, _ := strings.Cut(server, "@")
 	return service

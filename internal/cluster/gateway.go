@@ -5,8 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"net"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -102,56 +100,4 @@ func (g *Gateway) Configure(models []config.Model) {
 	if h := g.hub.Load(); h != nil {
 		h.leader.Configure(models)
 	}
-}
-
-// follow keeps the copy up to date. It tries each gateway in turn, so it finds a new leader even while cut off from etcd.
-func (g *Gateway) follow(ctx context.Context) {
-	for turn := 0; ctx.Err() == nil; turn++ {
-		if members := *g.members.Load(); len(members) > 0 {
-			_, address, _ := strings.Cut(members[turn%len(members)], "@")
-			g.followAt(ctx, address)
-		}
-		sleep(ctx, retryPause)
-	}
-}
-
-// followAt exchanges reports for updates for as long as the gateway at address leads.
-func (g *Gateway) followAt(ctx context.Context, address string) {
-	client := g.identity.Dial(address, g.identity.ID)
-	defer client.Close()
-	// The first report may be to a new leader, which takes its steps only once it has the routes. So the second repeats them.
-	for round := 0; ; round++ {
-		u, err := syncCall.Call(ctx, client, g.report(round < 2))
-		if err != nil {
-			if g.setLeader(nil) && ctx.Err() == nil {
-				g.log.Warn("the leader is away; loaded models keep serving", zap.String("leader", address), zap.Error(err))
-			}
-			g.complain(address, err)
-			return
-		}
-		g.apply(ctx, u)
-		if g.setLeader(client) {
-			g.log.Info("following the leader", zap.String("leader", address), zap.Int64("term", u.Mark.Term))
-		}
-	}
-}
-
-// complain says why a gateway that has never had a leader cannot reach the one that etcd names, which is mostly a wrong address.
-func (g *Gateway) complain(address string, err error) {
-	members := *g.members.Load()
-	if g.seen.Term == 0 && time.Since(g.began) > leaderPatience && slices.IndexFunc(members, func(m string) bool { return strings.HasSuffix(m, "@"+address) }) == 0 {
-		g.complained.Do(func() {
-			g.log.Error("the leader cannot be reached; open its port to this host, or set its cluster.listen and cluster.advertise", zap.Error(err))
-		})
-	}
-}
-
-func (g *Gateway) setLeader(client *peer.Client) (changed bool) {
-	if g.leader.Swap(client) == client {
-		return false
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.changed.flash()
-	return true
 }

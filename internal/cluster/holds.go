@@ -38,7 +38,10 @@ func (h *hub) take(r report) {
 		return // it was given up on, and overtaken
 	}
 	f.report, f.heardAt = r, now
-	f.began = slices.MinFunc([]time.Time{f.began.Add(drift), now.Add(-r.Clock)}, time.Time.Compare)
+	f.began = f.began.Add(drift)
+	if began := now.Add(-r.Clock); began.Before(f.began) {
+		f.began = began
+	}
 	for name := range r.Busy {
 		if e := h.models[name]; e != nil {
 			h.active[e] = true
@@ -64,6 +67,7 @@ func (h *hub) take(r report) {
 	h.reported.flash()
 }
 
+// release ends the grants whose tickets are over: those up to last that are not open.
 func (f *follower) release(open map[uint64]bool, last uint64) {
 	for lease, ticket := range f.grants {
 		if ticket <= last && !open[ticket] {
@@ -102,7 +106,9 @@ func (h *hub) review(e *entry, seen uint64) {
 		r.hold(leases, sequences[r.Server])
 		active = active || leases > 0
 	}
-	if h.active[e] = true; !active {
+	if active {
+		h.active[e] = true
+	} else {
 		delete(h.active, e)
 	}
 }

@@ -113,3 +113,15 @@ func TestADeposedLeaderLeavesABareTritonAlone(t *testing.T) {
 		t.Error("it was not refused")
 	}
 }
+
+func TestAStoredAgentWithoutServersIsLeftOut(t *testing.T) {
+	state := must(store.Open(t.TempDir()))
+	defer state.Close()
+	record := must(json.Marshal(agent.Hello{Name: "a", ID: "1", Address: "127.0.0.1:1"}))
+	if err := state.Apply(t.Context(), store.Change{Bucket: AgentsBucket, Key: "a", Value: record}); err != nil {
+		t.Fatal(err)
+	}
+	if idleLeader(t, state).hasAgent("127.0.0.1") {
+		t.Error("it stands for its host")
+	}
+}

@@ -2,19 +2,14 @@ package cluster
 
 import (
 	"context"
-	"maps"
 	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/berth-gateway/berth/internal/peer"
 	"github.com/berth-gateway/berth/internal/route"
 )
-
-// shunTime is how long a gateway without a leader avoids a replica that has failed a request.
-const shunTime = 5 * time.Second
 
 // mirrored is a gateway's copy of one model. Only routes and the atomics may be read without the gateway's mutex.
 type mirrored struct {
@@ -22,17 +17,7 @@ type mirrored struct {
 	routes    route.Set
 	view      atomic.Pointer[modelView]
 	accounted atomic.Uint64 // the part of the routes' requests that the leader knows of
-	copies    map[string]*routeCopy
-}
-
-// routeCopy is a copy of one route, and its owner.
-type routeCopy struct {
-	*route.Route
-	gateway   *Gateway
-	model     *mirrored
-	host      *mirroredServer
-	view      routeView
-	announced chan struct{} // closed once the proxy has been told of the model's latest load
+	copies    routeCopies
 }
 
 type mirroredServer struct {
@@ -54,17 +39,17 @@ func (g *Gateway) apply(ctx context.Context, u update) {
 		g.servers = g.connect(ctx, *u.Servers)
 	}
 	g.mu.Lock()
-	fresh := u.Mark.Term != g.seen.Term
-	if fresh {
+	newTerm := u.Mark.Term != g.seen.Term
+	if newTerm {
 		for _, m := range g.loaded {
 			if u.Models[m.name] == nil {
-				g.set(m.name, new(modelView), fresh)
+				g.set(m.name, new(modelView), newTerm)
 			}
 		}
 	}
 	var opened []*routeCopy
 	for name, view := range u.Models {
-		opened = append(opened, g.set(name, view, fresh)...)
+		opened = append(opened, g.set(name, view, newTerm)...)
 	}
 	g.announce(ctx, opened)
 	g.seen = u.Mark
@@ -123,10 +108,10 @@ func (g *Gateway) set(name string, view *modelView, newTerm bool) (opened []*rou
 		g.models.Store(name, m)
 	}
 	before, old := m.view.Swap(view), m.copies
-	m.copies = make(map[string]*routeCopy, len(view.Routes))
+	m.copies = make(routeCopies, 0, len(view.Routes))
 	var routes []*route.Route
 	for _, v := range view.Routes {
-		s, c := g.servers[v.Server], old[v.Server]
+		s, c := g.servers[v.Server], old.on(v.Server)
 		switch {
 		case s == nil:
 			continue
@@ -136,7 +121,8 @@ func (g *Gateway) set(name string, view *modelView, newTerm bool) (opened []*rou
 		case !newTerm && c.view.ClosedAt != v.ClosedAt, newTerm && before.Revision != view.Revision:
 			c.Close() // it was loaded anew, and an open stream would keep the old copy in memory
 		}
-		c.view, m.copies[v.Server], routes = v, c, append(routes, c.Route)
+		c.view = v
+		m.copies, routes = append(m.copies, c), append(routes, c.Route)
 		c.SetDevices(v.Devices)
 		if !v.Open {
 			c.Close()
@@ -149,12 +135,14 @@ func (g *Gateway) set(name string, view *modelView, newTerm bool) (opened []*rou
 		}
 	}
 	m.routes.Store(routes)
-	for server, c := range old {
-		if m.copies[server] != c {
+	for _, c := range old {
+		if !slices.Contains(m.copies, c) {
 			c.Close()
 		}
 	}
-	if g.loaded[name] = m; len(routes) == 0 && m.routes.Requests() == m.accounted.Load() {
+	if len(routes) > 0 || m.routes.Requests() != m.accounted.Load() {
+		g.loaded[name] = m
+	} else {
 		delete(g.loaded, name)
 	}
 	return opened
@@ -175,60 +163,6 @@ func (g *Gateway) announce(ctx context.Context, opened []*routeCopy) {
 			c.host.announcing.Lock()
 			g.observer.Loaded(ctx, c.Server(), c.model.name)
 			c.host.announcing.Unlock()
-		}
-	})
-}
-
-// report says what this gateway has done. With all, it repeats the steps that it has reported before.
-func (g *Gateway) report(all bool) report {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	now := time.Since(g.began)
-	r := report{
-		Gateway: g.name, Clock: now, Seen: g.seen, Requests: map[string]uint64{}, Busy: map[string]map[string]int{},
-		Steps: g.reportSteps(now, all), Tickets: maps.Clone(g.tickets), LastTicket: g.lastTicket,
-	}
-	for name, m := range g.loaded {
-		if n := int64(m.routes.Requests() - m.accounted.Load()); n > 0 {
-			r.Requests[name] = uint64(n)
-			m.accounted.Add(uint64(n))
-		}
-		if len(m.copies) == 0 {
-			delete(g.loaded, name)
-		}
-		for server, c := range m.copies {
-			if !c.Idle() {
-				if r.Busy[name] == nil {
-					r.Busy[name] = map[string]int{}
-				}
-				r.Busy[name][server] = max(c.InFlight(), 1)
-			}
-		}
-	}
-	return r
-}
-
-// Drained does nothing, since the next report shows it.
-func (c *routeCopy) Drained() {}
-
-// Report has the leader check the replica. Without a leader, the model's other replicas take its requests for a while.
-func (c *routeCopy) Report(ctx context.Context, f route.Fault) {
-	g, m := c.gateway, c.model
-	checked, err := ask(ctx, g, faultCall, fault{m.name, c.Server().Name, f})
-	if err == nil && g.catchUp(ctx, checked.Mark) || ctx.Err() != nil || f == route.OutOfMemory {
-		return
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if !slices.ContainsFunc(slices.Collect(maps.Values(m.copies)), func(other *routeCopy) bool { return other != c && other.IsOpen() }) {
-		return
-	}
-	c.Close()
-	time.AfterFunc(shunTime, func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		if m.copies[c.Server().Name] == c && c.view.Open {
-			c.Open()
 		}
 	})
 }

@@ -103,7 +103,7 @@ func (g *Gateway) leaseStep(ctx context.Context, m *mirrored, step route.Step) *
 	key, view := sequenceKey{m.name, step.Sequence}, m.view.Load()
 	s := sequenceStep{Step: step, Model: m.name, Server: view.home(step.Sequence)}
 	if view.Unsettled {
-		if t := g.trails[key]; t != nil && !t.End && !step.Start && m.copies[t.Server] != nil {
+		if t := g.trails[key]; t != nil && !t.End && !step.Start && m.copies.on(t.Server) != nil {
 			s.Server = t.Server // the best guess without a leader
 		}
 		unlocked(&g.mu, func() {
@@ -114,7 +114,7 @@ func (g *Gateway) leaseStep(ctx context.Context, m *mirrored, step route.Step) *
 			}
 		})
 	}
-	c := m.copies[s.Server]
+	c := m.copies.on(s.Server)
 	if c == nil {
 		return nil
 	}
