@@ -11,39 +11,17 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net"
-	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/berth-gateway/berth/internal/api"
 	"github.com/berth-gateway/berth/internal/fleet"
+	"github.com/berth-gateway/berth/internal/handoff"
 	"github.com/berth-gateway/berth/internal/peer"
 )
-
-const (
-	// Heartbeat is how often an agent announces itself.
-	Heartbeat = time.Second
-	// joinTimeout bounds one announcement, and how long one that is leaving goes on without an answer.
-	joinTimeout = 5 * time.Second
-	stopGrace   = 10 * time.Second
-)
-
-// ErrRefused marks an answer to Options.Join that trying again will not change.
-var ErrRefused = errors.New("the gateway refuses this agent")
-
-// Hello is how an agent announces itself.
-type Hello struct {
-	Name    string
-	ID      peer.ID // new at each start
-	Address string
-	Servers []fleet.Spec
-	Leaving bool `json:",omitempty"`
-}
 
 // Options is what an agent runs with.
 type Options struct {
@@ -83,7 +61,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 
 	var tasks sync.WaitGroup
-	door := newDoor(o.Listener.Addr())
+	door := handoff.New(o.Listener.Addr())
 	calls := peer.NewServer(serving, a.methods())
 	tasks.Go(func() { _ = calls.Serve(door) }) // it ends only when closed
 	tasks.Go(func() { a.accept(serving, tls.NewListener(o.Listener, identity.Server(a.admitted)), door) })
@@ -109,82 +87,4 @@ func qualify(spec fleet.Spec, host string) fleet.Spec {
 		}
 	}
 	return spec
-}
-
-// stay announces the agent until it has left. A refusal ends only one that has never joined, and so holds no model.
-func (a *agent) stay(ctx context.Context, hello Hello) error {
-	var answered time.Time
-	var last string
-	for stopping := ctx.Done(); ; {
-		welcome, err := a.announce(context.WithoutCancel(ctx), hello)
-		switch {
-		case errors.Is(err, ErrRefused) && answered.IsZero():
-			return err
-		case err != nil && err.Error() != last:
-			last = err.Error()
-			a.Logger.Warn("no gateway takes this agent; what is loaded keeps serving, and it tries again", zap.Error(err))
-		case err == nil && (last != "" || answered.IsZero()):
-			last = ""
-			a.Logger.Info("joined", zap.String("name", a.Name), zap.String("address", a.Address))
-		}
-		if err == nil {
-			answered = time.Now()
-		}
-		if hello.Leaving && (welcome.Left || time.Since(answered) > joinTimeout) {
-			return nil
-		}
-		select {
-		case <-stopping:
-			stopping, hello.Leaving = nil, true
-			a.Logger.Info("leaving, once the models here have moved")
-		case <-time.After(Heartbeat):
-		}
-	}
-}
-
-func (a *agent) announce(ctx context.Context, hello Hello) (api.Welcome, error) {
-	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
-	defer cancel()
-	announcement, _ := json.Marshal(hello) // plain data
-	welcome, err := a.Join(ctx, announcement)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if id := peer.ID(welcome.Gateways); err == nil && id != "" && id != a.gateways {
-		if a.gateways == "" {
-			close(a.welcomed)
-		}
-		a.gateways, a.term = id, 0 // another cluster counts its terms afresh
-	}
-	return welcome, err
-}
-
-func (a *agent) admitted() peer.ID {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.gateways
-}
-
-// fence refuses a leader once a later one has called.
-func (a *agent) fence(term int64) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if term < a.term {
-		return fmt.Errorf("agent %s obeys the leader of term %d, and no longer that of term %d", a.Name, a.term, term)
-	}
-	a.term = term
-	return nil
-}
-
-// handle answers a method for the server that the call names.
-func handle[Out any](a *agent, mux *http.ServeMux, m peer.Method[order, Out], answer func(*server, context.Context, order) (Out, error)) {
-	m.Handle(mux, func(ctx context.Context, o order) (out Out, err error) {
-		if err := a.fence(o.Term); err != nil {
-			return out, err
-		}
-		s := a.servers[o.Server]
-		if s == nil {
-			return out, fmt.Errorf("agent %s has no server %s", a.Name, o.Server)
-		}
-		return answer(s, ctx, o)
-	})
 }

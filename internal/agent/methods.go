@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -82,4 +83,29 @@ func onRun[Out any](answer func(context.Context, *run, order) (Out, error)) func
 func index(ctx context.Context, r *run, o order) ([]tritonclient.RepositoryModel, error) {
 	models, err := r.Index(ctx)
 	return slices.DeleteFunc(models, func(m tritonclient.RepositoryModel) bool { return o.Stated && m.State == "" }), err
+}
+
+// handle answers a method for the server that the call names.
+func handle[Out any](a *agent, mux *http.ServeMux, m peer.Method[order, Out], answer func(*server, context.Context, order) (Out, error)) {
+	m.Handle(mux, func(ctx context.Context, o order) (out Out, err error) {
+		if err := a.fence(o.Term); err != nil {
+			return out, err
+		}
+		s := a.servers[o.Server]
+		if s == nil {
+			return out, fmt.Errorf("agent %s has no server %s", a.Name, o.Server)
+		}
+		return answer(s, ctx, o)
+	})
+}
+
+// fence refuses a leader once a later one has called.
+func (a *agent) fence(term int64) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if term < a.term {
+		return fmt.Errorf("agent %s obeys the leader of term %d, and no longer that of term %d", a.Name, a.term, term)
+	}
+	a.term = term
+	return nil
 }

@@ -14,8 +14,12 @@ import (
 	"github.com/berth-gateway/berth/internal/fleet"
 )
 
-// startPause is how long a server that would not start is left alone. The leader asks every second.
-const startPause = 5 * time.Second
+const (
+	// startPause is how long a server that would not start is left alone. The leader asks every second.
+	startPause = 5 * time.Second
+	// stopGrace is how long a Triton has to exit when the agent stops.
+	stopGrace = 10 * time.Second
+)
 
 var errStopped = errors.New("its agent has stopped it")
 
@@ -57,7 +61,7 @@ func (s *server) connect(context.Context, order) (runInfo, error) {
 	conn, err := s.source.Connect(s.life)
 	if err != nil {
 		s.failure, s.failedAt = err, time.Now()
-		s.log.Error("a server is not to be had", zap.Error(err))
+		s.log.Error("cannot start or reach a server", zap.Error(err))
 		return runInfo{}, err
 	}
 	r = &run{Conn: conn, id: strings.ToLower(rand.Text()), closed: make(chan struct{})}

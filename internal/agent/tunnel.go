@@ -11,14 +11,17 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/berth-gateway/berth/internal/handoff"
 	"github.com/berth-gateway/berth/internal/peer"
 )
 
-const handshakeTimeout = 5 * time.Second
+const (
+	handshakeTimeout = 5 * time.Second
+	acceptPause      = 100 * time.Millisecond // after a failure, such as for want of file descriptors
+)
 
-// accept sorts gateways' connections by the TLS server name that they ask for: calls
-// to the agent go through door, and the rest are joined to the run that they name.
-func (a *agent) accept(ctx context.Context, l net.Listener, door *door) {
+// accept serves gateways' connections until l is closed.
+func (a *agent) accept(ctx context.Context, l net.Listener, calls *handoff.Listener) {
 	var conns sync.WaitGroup
 	defer conns.Wait()
 	for {
@@ -27,39 +30,41 @@ func (a *agent) accept(ctx context.Context, l net.Listener, door *door) {
 			return
 		} else if err != nil {
 			a.Logger.Warn("cannot accept a connection", zap.Error(err))
-			time.Sleep(Heartbeat / 10) // such as for want of file descriptors
+			time.Sleep(acceptPause)
 			continue
 		}
-		conns.Go(func() {
-			if !a.sort(ctx, conn.(*tls.Conn), door) {
-				conn.Close()
-			}
-		})
+		conns.Go(func() { a.dispatch(ctx, conn.(*tls.Conn), calls) })
 	}
 }
 
-// sort reports whether it has handed the connection on.
-func (a *agent) sort(ctx context.Context, conn *tls.Conn, door *door) bool {
+// dispatch goes by the TLS server name that a connection asks for: the agent's own calls, or a run to be joined to.
+func (a *agent) dispatch(ctx context.Context, conn *tls.Conn, calls *handoff.Listener) {
+	if a.handshake(ctx, conn) != nil {
+		conn.Close()
+		return
+	}
+	state := conn.ConnectionState()
+	_, service, _ := peer.ParseName(state.ServerName)
+	if service == peer.Calls {
+		calls.Give(conn)
+		return
+	}
+	defer conn.Close()
+	for _, s := range a.servers {
+		if r := s.run.Load(); r != nil && r.id == service {
+			r.tunnel(conn, state.NegotiatedProtocol)
+		}
+	}
+}
+
+func (a *agent) handshake(ctx context.Context, conn *tls.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	select {
 	case <-a.welcomed: // the leader's first call can overtake its answer to the first Hello
 	case <-ctx.Done():
 	}
-	if conn.HandshakeContext(ctx) != nil {
-		return false
-	}
-	state := conn.ConnectionState()
-	_, service, _ := peer.ParseName(state.ServerName)
-	if service == peer.Calls {
-		return door.pass(conn)
-	}
-	for _, s := range a.servers {
-		if r := s.run.Load(); r != nil && r.id == service {
-			r.tunnel(conn, state.NegotiatedProtocol)
-		}
-	}
-	return false
+	return conn.HandshakeContext(ctx)
 }
 
 // tunnel copies bytes both ways until either end, or the run, is over. Only gRPC is spoken over HTTP/2.
@@ -92,40 +97,3 @@ func (r *run) tunnel(gateway *tls.Conn, protocol string) {
 	triton.Close()
 	back.Wait()
 }
-
-// door is a listener whose connections are handed to it.
-type door struct {
-	addr   net.Addr
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
-}
-
-func newDoor(addr net.Addr) *door {
-	return &door{addr: addr, conns: make(chan net.Conn), closed: make(chan struct{})}
-}
-
-func (d *door) pass(conn net.Conn) bool {
-	select {
-	case d.conns <- conn:
-		return true
-	case <-d.closed:
-		return false
-	}
-}
-
-func (d *door) Accept() (net.Conn, error) {
-	select {
-	case conn := <-d.conns:
-		return conn, nil
-	case <-d.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (d *door) Close() error {
-	d.once.Do(func() { close(d.closed) })
-	return nil
-}
-
-func (d *door) Addr() net.Addr { return d.addr }

@@ -8,8 +8,9 @@ import (
 	"strings"
 )
 
-// Listen opens a port for peers, and returns the address to tell them. Without an
-// address it takes a free port, on the interface that reaches toward, a host and port.
+// Listen opens a port for peers, and returns the address to tell them. Without an address
+// it takes a free port, on the interface that reaches the host and port named by toward.
+// advertise, if set, is the host or the whole address to tell them instead.
 func Listen(ctx context.Context, address, advertise, toward string) (l net.Listener, public string, err error) {
 	host, _, _ := net.SplitHostPort(address)
 	if host == "" || net.ParseIP(host).IsUnspecified() {
