@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 
+	"github.com/berth-gateway/berth/internal/clock"
 	"github.com/berth-gateway/berth/internal/store"
 )
 
@@ -16,6 +18,7 @@ const (
 	election = "gateways"
 	// leaseSeconds is how long a dead gateway is still taken to live, and so to lead.
 	leaseSeconds = 4
+	leaseTime    = leaseSeconds * time.Second
 	renewEvery   = time.Second
 )
 
@@ -41,28 +44,22 @@ func (t *Term) Check() error {
 // Campaign lists this gateway under a name until ctx ends or its lease is lost. If
 // it is elected meanwhile it calls lead, whose context ends with the term.
 func (c *Client) Campaign(ctx context.Context, name string, lead func(context.Context, *Term) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	term := new(Term)
-	term.deadline.Store(new(time.Now().Add(leaseSeconds * time.Second)))
-	// This bounds the grant too, which would wait for ever while etcd is away.
-	expiry := time.AfterFunc(leaseSeconds*time.Second, func() { cancel(ErrDeposed) })
-	defer expiry.Stop()
-
-	// The session outlives ctx, so that a leader that is stopping can still save.
-	lease, err := c.etcd.Grant(ctx, leaseSeconds)
-	if err != nil {
-		return explain(context.Background(), c.etcd.Endpoints(), context.DeadlineExceeded)
-	}
-	session, err := concurrency.NewSession(c.etcd, concurrency.WithLease(lease.ID))
+	deadline := time.Now().Add(leaseTime)
+	session, err := c.openSession(ctx)
 	if err != nil {
 		return err
 	}
-	var tasks sync.WaitGroup
+	term := new(Term)
+	term.deadline.Store(&deadline)
 	defer c.resign(session, term)
-	defer tasks.Wait()
+
+	var renewing sync.WaitGroup
+	defer renewing.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	tasks.Go(func() { c.renew(ctx, lease.ID, term, expiry) })
+	expiry := time.AfterFunc(time.Until(deadline), func() { cancel(ErrDeposed) })
+	defer expiry.Stop()
+	renewing.Go(func() { c.renew(ctx, session.Lease(), term, expiry) })
 
 	e := concurrency.NewElection(session, election)
 	if err := c.win(ctx, e, name); err != nil {
@@ -74,6 +71,17 @@ func (c *Client) Campaign(ctx context.Context, name string, lead func(context.Co
 		return err
 	}
 	return context.Cause(ctx)
+}
+
+// openSession takes a lease. The session outlives ctx, so that a leader that is stopping can still save.
+func (c *Client) openSession(ctx context.Context) (*concurrency.Session, error) {
+	call, cancel := context.WithTimeout(ctx, leaseTime)
+	defer cancel()
+	lease, err := c.etcd.Grant(call, leaseSeconds)
+	if err != nil {
+		return nil, explain(ctx, c.etcd.Endpoints(), cmp.Or(call.Err(), err))
+	}
+	return concurrency.NewSession(c.etcd, concurrency.WithLease(lease.ID))
 }
 
 // win returns as soon as ctx ends. Campaign itself first waits, without a limit, to withdraw from an etcd that may be away.
@@ -90,8 +98,8 @@ func (c *Client) win(ctx context.Context, e *concurrency.Election, name string) 
 
 // renew counts the lease from when each renewal was sent, which the session's own renewals do not tell.
 func (c *Client) renew(ctx context.Context, lease clientv3.LeaseID, term *Term, expiry *time.Timer) {
-	for pause(ctx, renewEvery); ctx.Err() == nil; pause(ctx, renewEvery) {
-		deadline := time.Now().Add(leaseSeconds * time.Second)
+	for clock.Sleep(ctx, renewEvery) {
+		deadline := time.Now().Add(leaseTime)
 		call, cancel := context.WithTimeout(ctx, renewEvery)
 		if _, err := c.etcd.KeepAliveOnce(call, lease); err == nil {
 			term.deadline.Store(&deadline)

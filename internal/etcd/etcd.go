@@ -26,6 +26,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/berth-gateway/berth/config"
+	"github.com/berth-gateway/berth/internal/clock"
 	"github.com/berth-gateway/berth/internal/store"
 )
 
@@ -119,14 +120,7 @@ func (c *Client) follow(ctx context.Context, prefix string, changed func(*client
 				continue
 			}
 		}
-		pause(ctx, retryPause)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+		clock.Sleep(ctx, retryPause)
 	}
 }
 
@@ -142,6 +136,8 @@ func explain(ctx context.Context, endpoints []string, err error) error {
 		return fmt.Errorf("%s does not answer; check that it runs and has a quorum, and that --state and etcd.tls suit it", at)
 	case errors.Is(err, rpctypes.ErrAuthFailed), errors.Is(err, rpctypes.ErrUserEmpty), errors.Is(err, rpctypes.ErrPermissionDenied):
 		return fmt.Errorf("%s refuses Berth (%w); set etcd.user and etcd.password to a user who may read and write the key prefix", at, err)
+	case errors.Is(err, rpctypes.ErrNoSpace):
+		return fmt.Errorf("%s is full (%w); compact and defragment it, run `etcdctl alarm disarm`, and turn on its auto-compaction", at, err)
 	case errors.Is(err, rpctypes.ErrRequestTooLarge), status.Code(err) == codes.ResourceExhausted:
 		return fmt.Errorf("%s takes no change this large (%w); put large models in the repository, not in a load call", at, err)
 	}

@@ -51,8 +51,10 @@ func (c *Client) Apply(ctx context.Context, changes ...store.Change) error {
 			return err
 		}
 		key := bucketPrefix(change.Bucket) + change.Key
-		if last[key] = clientv3.OpPut(key, string(change.Value)); change.Value == nil {
+		if change.Value == nil {
 			last[key] = clientv3.OpDelete(key)
+		} else {
+			last[key] = clientv3.OpPut(key, string(change.Value))
 		}
 	}
 	reply, err := c.txn(ctx, c.fence, nest(slices.Collect(maps.Values(last))))

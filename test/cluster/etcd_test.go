@@ -90,6 +90,15 @@ func TestEtcd(t *testing.T) {
 	})
 }
 
+func TestAFullEtcdIsNotTakenForOneThatIsAway(t *testing.T) {
+	t.Parallel()
+	client, err := etcd.Open(t.Context(), etcdConfig(t, "state: etcd://"+rig.StartEtcd(t, "http", "--quota-backend-bytes", "1").Addr))
+	check(t, err)
+	defer client.Close()
+	err = client.Campaign(t.Context(), "gateway", func(context.Context, *etcd.Term) error { return errors.New("it has led") })
+	contains(t, fmt.Sprint(err), "is full", "compact")
+}
+
 // selfSigned returns the files of a certificate that serves as server, client and authority.
 func selfSigned(t *testing.T) (certFile, keyFile string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
