@@ -9,31 +9,10 @@ import (
 	"io"
 	"maps"
 	"slices"
-
-	bolt "go.etcd.io/bbolt"
 )
-
-// Format is the version of what this Berth stores.
-const Format = format
 
 // importBatch bounds the bytes of one Apply, since etcd takes 1.5 MiB by default.
 const importBatch = 256 << 10
-
-// Whole is a Store that can name its buckets, as both of Berth's can.
-type Whole interface {
-	Store
-	Buckets(ctx context.Context) ([]string, error)
-}
-
-func (s boltStore) Buckets(context.Context) (names []string, err error) {
-	err = s.db.View(func(tx *bolt.Tx) error {
-		return tx.Bucket([]byte(dataBucket)).ForEachBucket(func(name []byte) error {
-			names = append(names, string(name))
-			return nil
-		})
-	})
-	return names, err
-}
 
 // Backup is a copy of a store: by bucket and key, the JSON that Berth keeps there.
 type Backup struct {
@@ -43,17 +22,20 @@ type Backup struct {
 
 // Export copies every bucket but those to skip.
 func Export(ctx context.Context, from Whole, skip ...string) (Backup, error) {
-	b := Backup{Format: format, Buckets: map[string]map[string]json.RawMessage{}}
+	b := Backup{Format: Format, Buckets: map[string]map[string]json.RawMessage{}}
 	names, err := from.Buckets(ctx)
 	if err != nil {
 		return b, err
 	}
 	for _, name := range names {
+		if slices.Contains(skip, name) {
+			continue
+		}
 		values, err := from.List(ctx, name)
 		if err != nil {
 			return b, err
 		}
-		if len(values) == 0 || slices.Contains(skip, name) {
+		if len(values) == 0 {
 			continue
 		}
 		b.Buckets[name] = map[string]json.RawMessage{}
@@ -74,13 +56,16 @@ func (b Backup) Len() (n int) {
 
 // ParseBackup reads a Backup's JSON, and refuses one that could not be imported whole.
 func ParseBackup(text []byte) (b Backup, err error) {
-	switch err := json.NewDecoder(bytes.NewReader(text)).Decode(&b); {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	switch err := decoder.Decode(&b); {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return b, errors.New("it is cut short; copy or export it again")
-	case err != nil || b.Format == 0:
+	case err != nil || b.Format < 1:
 		return b, errors.New("it is not a back-up of Berth's state; make one with `berth state export`")
-	case b.Format > format:
-		return b, fmt.Errorf("it was %w (format %d; this one reads %d); upgrade Berth", ErrNewer, b.Format, format)
+	case b.Format > Format:
+		return b, fmt.Errorf("it was %w (format %d; this one reads %d); upgrade Berth", ErrNewer, b.Format, Format)
+	case len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0:
+		return b, errors.New("more follows the back-up, perhaps a later one that was appended with >>; keep only the one that you want")
 	}
 	for name, values := range b.Buckets {
 		for key := range values {
@@ -109,6 +94,10 @@ func Import(ctx context.Context, to Store, b, old Backup) error {
 			}
 		}
 	}
+	return applyInBatches(ctx, to, changes)
+}
+
+func applyInBatches(ctx context.Context, to Store, changes []Change) error {
 	first, size := 0, 0
 	for i, c := range changes {
 		if size += c.size(); size > importBatch {

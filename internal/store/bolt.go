@@ -68,4 +68,14 @@ func apply(data *bolt.Bucket, c Change) error {
 	return b.Put([]byte(c.Key), c.Value)
 }
 
+func (s boltStore) Buckets(context.Context) (names []string, err error) {
+	err = s.db.View(func(tx *bolt.Tx) error {
+		return tx.Bucket([]byte(dataBucket)).ForEachBucket(func(name []byte) error {
+			names = append(names, string(name))
+			return nil
+		})
+	})
+	return names, err
+}
+
 func (s boltStore) Close() error { return s.db.Close() }

@@ -18,9 +18,6 @@ const (
 	fileName  = "berth.db"
 	formatKey = "format"
 
-	// format goes up when an older Berth would misread what this one writes.
-	format = 1
-
 	// lockWait lets a Berth that was just killed finish dying.
 	lockWait = time.Second
 )
@@ -33,7 +30,7 @@ var (
 )
 
 // Open opens the store in dir, and makes both if they are missing.
-func Open(dir string) (Store, error) {
+func Open(dir string) (Whole, error) {
 	db, err := open(filepath.Join(dir, fileName))
 	if err != nil {
 		return nil, advise(dir, err)
@@ -89,7 +86,7 @@ func open(path string) (*bolt.DB, error) {
 func stamped(db *bolt.DB) (yes bool) {
 	_ = db.View(func(tx *bolt.Tx) error { // an open file can be viewed
 		meta := tx.Bucket([]byte(metaBucket))
-		yes = meta != nil && tx.Bucket([]byte(dataBucket)) != nil && string(meta.Get([]byte(formatKey))) == strconv.Itoa(format)
+		yes = meta != nil && tx.Bucket([]byte(dataBucket)) != nil && string(meta.Get([]byte(formatKey))) == strconv.Itoa(Format)
 		return nil
 	})
 	return yes
@@ -104,5 +101,5 @@ func stamp(tx *bolt.Tx) error {
 	if err != nil {
 		return err
 	}
-	return meta.Put([]byte(formatKey), []byte(strconv.Itoa(format)))
+	return meta.Put([]byte(formatKey), []byte(strconv.Itoa(Format)))
 }

@@ -6,6 +6,9 @@ import (
 	"errors"
 )
 
+// Format is the version of what this Berth stores. It goes up when an older Berth would misread that.
+const Format = 1
+
 // Store is a set of named buckets of keys and values. It is safe for concurrent use.
 // Package storetest holds every implementation to the same behaviour.
 type Store interface {
@@ -14,6 +17,12 @@ type Store interface {
 	// Apply makes all of the changes, in order, or none. They are durable when it returns.
 	Apply(ctx context.Context, changes ...Change) error
 	Close() error
+}
+
+// Whole is a Store that can name its buckets, as both of Berth's can.
+type Whole interface {
+	Store
+	Buckets(ctx context.Context) ([]string, error)
 }
 
 // Change sets or deletes one key.

@@ -222,3 +222,13 @@ func TestCheckMakesNothing(t *testing.T) {
 		t.Errorf("got %v, and %v", err, must(os.ReadDir(dir)))
 	}
 }
+
+func TestTwoBackupsInOneFileAreRefused(t *testing.T) {
+	const backup = `{"berth_state": 1, "buckets": {"drained": {"gpu": true}}}` + "\r\n"
+	if b, err := store.ParseBackup([]byte(backup)); err != nil || b.Len() != 1 {
+		t.Errorf("one gave %v, %v", b, err)
+	}
+	if _, err := store.ParseBackup([]byte(backup + backup)); !strings.Contains(fmt.Sprint(err), "keep only the one") {
+		t.Errorf("two gave %v", err)
+	}
+}

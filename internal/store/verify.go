@@ -65,8 +65,8 @@ func checkFormat(tx *bolt.Tx) error {
 	switch {
 	case err != nil:
 		return errors.New("its format version is unreadable")
-	case found > format:
-		return fmt.Errorf("%w (format %d; this one reads %d)", ErrNewer, found, format)
+	case found > Format:
+		return fmt.Errorf("%w (format %d; this one reads %d)", ErrNewer, found, Format)
 	case tx.Bucket([]byte(dataBucket)) == nil:
 		return errors.New("its data is missing")
 	}
