@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -73,4 +75,13 @@ func joinAny(gateways []adminclient.Gateway) func(context.Context, json.RawMessa
 		}
 		return welcome, err
 	}
+}
+
+// HostName is an agent's name unless it is given one.
+func HostName() string {
+	name, err := os.Hostname()
+	if err != nil || name == "" {
+		return "host"
+	}
+	return strings.ToLower(name)
 }

@@ -5,9 +5,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,75 +12,57 @@ import (
 	"github.com/berth-gateway/berth/internal/agent"
 	"github.com/berth-gateway/berth/internal/cluster"
 	"github.com/berth-gateway/berth/internal/etcd"
+	"github.com/berth-gateway/berth/internal/fleet"
 	"github.com/berth-gateway/berth/internal/peer"
 	"github.com/berth-gateway/berth/internal/route"
-	"github.com/berth-gateway/berth/internal/store"
 	"github.com/berth-gateway/berth/proxy"
 	"github.com/berth-gateway/berth/scheduler"
 )
 
-// planner is a cluster.Leader, or with etcd a cluster.Gateway.
-type planner interface {
+// clusterScheduler is a cluster.Leader, or with etcd a cluster.Gateway.
+type clusterScheduler interface {
 	proxy.Scheduler
 	Servers() []*route.Server
 	Run(ctx context.Context, observer route.Observer) error
 	Configure(models []config.Model)
 }
 
-// OpenState opens the store that a config names. The caller closes it.
-func OpenState(ctx context.Context, cfg config.Config) (store.Whole, error) {
-	if cfg.Clustered() {
-		return etcd.Open(ctx, cfg.Etcd)
+func (n *node) openScheduler(ctx context.Context, o scheduler.Options) (clusterScheduler, error) {
+	if shared, ok := o.Store.(*etcd.Client); ok {
+		n.etcd = shared
+		return n.openGateway(ctx, o)
 	}
-	local, err := store.Open(cfg.State)
-	whole, _ := local.(store.Whole)
-	return whole, err
+	identity, err := peer.NewIdentity([]byte(rand.Text()))
+	if err != nil {
+		return nil, err
+	}
+	return cluster.NewLeader(ctx, o, identity)
 }
 
-// hasServers reports whether the gateway starts Tritons, or attaches a fixed list of them.
-func hasServers(cfg config.Config) bool {
-	own := !cfg.Cluster.Dedicated && len(cfg.Repository) > 0 && (len(cfg.Cluster.DNS) == 0 || cfg.CPU != config.CPU{})
-	return own || len(cfg.Servers) > 0
-}
-
-func logDir(cfg config.Config) string {
-	if cfg.Clustered() {
-		cfg.State = config.Default().State
+// openGateway makes this gateway one of those that share an etcd.
+func (n *node) openGateway(ctx context.Context, o scheduler.Options) (*cluster.Gateway, error) {
+	listener, address, err := n.listenForPeers(ctx, n.Config.Cluster.Listen, n.Config.Cluster.Advertise)
+	if err != nil {
+		return nil, err
 	}
-	return filepath.Join(cfg.State, "logs")
-}
-
-func (n *node) openScheduler(ctx context.Context, o scheduler.Options) (err error) {
-	cfg := n.Config
-	if n.etcd, _ = o.Store.(*etcd.Client); n.etcd == nil {
-		identity, err := peer.NewIdentity([]byte(rand.Text()))
-		if err == nil {
-			n.scheduler, err = cluster.NewLeader(ctx, o, identity)
-		}
-		return err
-	}
-
-	options := cluster.Options{Scheduler: o, Etcd: n.etcd}
-	if options.Listener, options.Address, err = n.listenForPeers(ctx, cfg.Cluster.Listen, cfg.Cluster.Advertise); err != nil {
-		return err
-	}
-	if len(cfg.Servers) == 0 {
+	var managed []fleet.Server
+	if len(n.Config.Servers) == 0 {
 		// Whichever gateway leads, all must reach this host's Tritons. So an agent has them.
-		options.Scheduler.Servers, options.Scheduler.Unusable = nil, nil
+		managed, o.Servers, o.Unusable = o.Servers, nil, nil
 	}
-	gateway, err := cluster.NewGateway(ctx, options)
-	if n.scheduler = gateway; err != nil || len(cfg.Servers) > 0 {
-		return err
+	gateway, err := cluster.NewGateway(ctx, cluster.Options{Scheduler: o, Etcd: n.etcd, Listener: listener, Address: address})
+	if err != nil {
+		return nil, err
 	}
-	if len(o.Servers) == 0 {
+	if len(managed) > 0 {
+		n.agent = &agent.Options{Name: n.agentName(), Servers: managed, Join: gateway.Join, Logger: n.Logger}
+		host, _, _ := net.SplitHostPort(listener.Addr().String())
+		public, _, _ := net.SplitHostPort(address)
+		n.agent.Listener, n.agent.Address, err = n.listenForPeers(ctx, net.JoinHostPort(host, "0"), public)
+	} else if len(o.Servers) == 0 {
 		n.Logger.Info("this gateway has no devices of its own; add hosts with `berth agent --join URL`")
-		return nil
 	}
-	n.agent = &agent.Options{Name: n.agentName(), Servers: o.Servers, Join: gateway.Join, Logger: n.Logger}
-	host, _, _ := net.SplitHostPort(options.Listener.Addr().String())
-	public, _, _ := net.SplitHostPort(options.Address)
-	n.agent.Listener, n.agent.Address, err = n.listenForPeers(ctx, net.JoinHostPort(host, "0"), public)
-	return err
+	return gateway, err
 }
 
 func (n *node) listenForPeers(ctx context.Context, address, advertise string) (net.Listener, string, error) {
@@ -99,15 +78,6 @@ func (n *node) listenForPeers(ctx context.Context, address, advertise string) (n
 func (n *node) agentName() string {
 	_, port, _ := net.SplitHostPort(n.http.Addr().String())
 	return HostName() + "-" + port
-}
-
-// HostName is an agent's name unless it is given one.
-func HostName() string {
-	name, err := os.Hostname()
-	if err != nil || name == "" {
-		return "host"
-	}
-	return strings.ToLower(name)
 }
 
 // serve runs the proxy, and the agent if there is one, which leaves once the proxy's last request is over.

@@ -6,12 +6,15 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/berth-gateway/berth/internal/clock"
 )
 
 const (
 	// headroom is how much garbage may gather before it is collected, unless that is below leastGCPercent of the heap.
-	headroom       = 24 << 20
-	leastGCPercent = 20
+	headroom         = 24 << 20
+	leastGCPercent   = 20
+	defaultGCPercent = 100
 )
 
 // keepHeapTight collects sooner as the heap grows, until ctx ends. A large fleet's books
@@ -21,17 +24,17 @@ func keepHeapTight(ctx context.Context) {
 		return
 	}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	for percent := 100; ; {
+	for percent := defaultGCPercent; ctx.Err() == nil; clock.Sleep(ctx, time.Second) {
 		metrics.Read(live)
-		// In steps of ten, since each change stops the world.
-		if next := int(min(max(10*headroom/(live[0].Value.Uint64()+1)*10, leastGCPercent), 100)); next != percent {
+		if next := gcPercent(live[0].Value.Uint64()); next != percent {
 			percent = next
 			debug.SetGCPercent(percent)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
-		}
 	}
+}
+
+// gcPercent is headroom as a share of the live heap. It moves in steps of ten, since each change stops the world.
+func gcPercent(liveBytes uint64) int {
+	percent := min(100*headroom/max(liveBytes, 1), defaultGCPercent)
+	return max(int(percent-percent%10), leastGCPercent)
 }

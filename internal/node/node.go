@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -37,7 +39,7 @@ type node struct {
 	Options
 	http, grpc net.Listener
 	recorder   *replay.Recorder
-	scheduler  planner
+	scheduler  clusterScheduler
 	etcd       *etcd.Client   // nil unless the state is there
 	agent      *agent.Options // set if other gateways are to reach this host's devices
 	proxy      *proxy.Proxy
@@ -87,13 +89,19 @@ func (n *node) open(ctx context.Context) (err error) {
 		}
 		options.Recorder = n.recorder
 	}
-	if err := n.openScheduler(ctx, options); err != nil {
+	if n.scheduler, err = n.openScheduler(ctx, options); err != nil {
 		return err
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	n.proxy, err = proxy.New(ctx, proxy.Options{Config: cfg, Scheduler: n.scheduler, Store: state, Logger: n.Logger, Version: n.Version, Registry: registry})
 	return err
+}
+
+// hasServers reports whether the gateway starts Tritons, or attaches a fixed list of them.
+func hasServers(cfg config.Config) bool {
+	own := !cfg.Cluster.Dedicated && len(cfg.Repository) > 0 && (len(cfg.Cluster.DNS) == 0 || cfg.CPU != config.CPU{})
+	return own || len(cfg.Servers) > 0
 }
 
 // openRepository lets an empty repository pass with a complaint, since it is watched and may be about to fill.
@@ -111,8 +119,8 @@ func (n *node) openRepository() (*repository.Repository, error) {
 }
 
 func (n *node) close() {
-	for i := len(n.closers) - 1; i >= 0; i-- {
-		_ = n.closers[i]() // all that matters is already on disk
+	for _, closer := range slices.Backward(n.closers) {
+		_ = closer() // all that matters is already on disk
 	}
 }
 
@@ -127,27 +135,21 @@ func (n *node) run(ctx context.Context) error {
 		defer stop()
 		return n.serve(ctx)
 	})
-	if n.etcd != nil {
-		group.Go(func() error {
-			n.proxy.FollowAliases(ctx, n.etcd.Watch)
-			return nil
-		})
-		group.Go(func() error {
-			keepHeapTight(ctx)
-			return nil
-		})
-	}
-	group.Go(func() error {
+	var chores sync.WaitGroup // whose end stops nothing else
+	defer chores.Wait()
+	chores.Go(func() {
 		n.reloadOnSignal(ctx)
 		n.Logger.Info("stopping")
-		return nil
 	})
+	if n.etcd != nil {
+		chores.Go(func() { n.proxy.FollowAliases(ctx, n.etcd.Watch) })
+		chores.Go(func() { keepHeapTight(ctx) })
+	}
 	if n.recorder != nil {
-		group.Go(func() error {
+		chores.Go(func() {
 			if err := n.recorder.Run(backstage); err != nil {
 				n.Logger.Error("recording has stopped", zap.Error(err))
 			}
-			return nil
 		})
 	}
 	n.Logger.Info("listening", zap.Stringer("http", n.http.Addr()), zap.Stringer("grpc", n.grpc.Addr()), zap.String("version", n.Version))

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"reflect"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -39,14 +40,17 @@ func (n *node) reload(ctx context.Context) error {
 	return nil
 }
 
-// fixed is the part of a config that only a start reads.
+// fixed is the part of a config that only a start reads. It leaves out the TLS settings that were
+// made from files: they follow those files by themselves, and hold functions, which never compare equal.
 func fixed(c config.Config) config.Config {
-	c.Models, c.Aliases, c.Auth, c.Listen.TLS = nil, nil, config.Auth{}, nil
-	servers := c.Servers
-	c.Servers = nil
-	for _, server := range servers {
-		server.TLS = nil
-		c.Servers = append(c.Servers, server)
+	c.Models, c.Aliases, c.Auth = nil, nil, config.Auth{}
+	c.Listen.TLS, c.Etcd.TLS = nil, nil
+	c.Servers, c.Cluster.DNS = slices.Clone(c.Servers), slices.Clone(c.Cluster.DNS)
+	for i := range c.Servers {
+		c.Servers[i].TLS = nil
+	}
+	for i := range c.Cluster.DNS {
+		c.Cluster.DNS[i].TLS = nil
 	}
 	return c
 }

@@ -1,0 +1,26 @@
+package node
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/berth-gateway/berth/config"
+	"github.com/berth-gateway/berth/internal/etcd"
+	"github.com/berth-gateway/berth/internal/store"
+)
+
+// OpenState opens the store that a config names. The caller closes it.
+func OpenState(ctx context.Context, cfg config.Config) (store.Whole, error) {
+	if cfg.Clustered() {
+		return etcd.Open(ctx, cfg.Etcd)
+	}
+	return store.Open(cfg.State)
+}
+
+// logDir is where managed servers log: in the state folder, or the default one if the state is in etcd.
+func logDir(cfg config.Config) string {
+	if cfg.Clustered() {
+		cfg.State = config.Default().State
+	}
+	return filepath.Join(cfg.State, "logs")
+}
