@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,7 +35,7 @@ type identity struct {
 type lineage struct {
 	identity
 	inServer bool
-	model    string // set for a Python worker and its descendants
+	model    string // set for a Python worker in the server, and its descendants
 }
 
 func newGauge(spec Spec, host *meter) *gauge { return &gauge{spec: spec, host: host} }
@@ -63,16 +64,25 @@ func (g *gauge) read(ctx context.Context, notBefore time.Time) Reading {
 	return r
 }
 
+// itemize adds the server's processes to the usages of its GPUs.
 func (g *gauge) itemize(usages []Usage, processes []discover.ProcessMemory) {
-	g.tally(func(count func(*Usage, int, func() int64)) {
-		for i, d := range g.spec.Devices {
-			for _, p := range processes {
-				if p.DeviceID == d.ID {
-					count(&usages[i], p.PID, func() int64 { return p.Bytes })
-				}
-			}
+	var pids []int
+	for _, p := range processes {
+		if g.deviceIndex(p.DeviceID) >= 0 {
+			pids = append(pids, p.PID)
 		}
-	})
+	}
+	own := g.own(pids)
+	for _, p := range processes {
+		model, isOwn := own[p.PID]
+		if i := g.deviceIndex(p.DeviceID); i >= 0 && isOwn {
+			usages[i].add(p.PID, model, p.Bytes)
+		}
+	}
+}
+
+func (g *gauge) deviceIndex(id string) int {
+	return slices.IndexFunc(g.spec.Devices, func(d Device) bool { return d.ID == id })
 }
 
 func (g *gauge) readCPU(hostFree discover.Size) Usage {
@@ -81,11 +91,12 @@ func (g *gauge) readCPU(hostFree discover.Size) Usage {
 		return Usage{Problem: err.Error()}
 	}
 	u := Usage{Known: true, Itemized: true}
-	g.tally(func(count func(*Usage, int, func() int64)) {
-		for _, pid := range pids {
-			count(&u, pid, func() int64 { return residentBytes(pid) })
+	own := g.own(pids)
+	for _, pid := range pids {
+		if model, isOwn := own[pid]; isOwn {
+			u.add(pid, model, residentBytes(pid))
 		}
-	})
+	}
 	budget, _ := g.spec.Devices[0].TotalMemory.Bytes()
 	u.Free = budget - u.Own
 	if free, known := hostFree.Bytes(); known {
@@ -94,26 +105,29 @@ func (g *gauge) readCPU(hostFree discover.Size) Usage {
 	return u
 }
 
-// tally runs one pass over processes, in which count adds a process to a usage if it is the server's.
-func (g *gauge) tally(pass func(count func(u *Usage, pid int, bytes func() int64))) {
+// own picks the server's processes. Each maps to the model whose Python worker it belongs to, or to "".
+func (g *gauge) own(pids []int) map[int]string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	tree, seen := newProcessTree(int(g.pid.Load())), map[identity]bool{}
-	pass(func(u *Usage, pid int, bytes func() int64) {
-		l := tree.lineage(pid)
-		if !l.inServer && !g.seen[l.identity] {
-			return
+	tree := newProcessTree(int(g.pid.Load()))
+	own, seen := map[int]string{}, map[identity]bool{}
+	for _, pid := range pids {
+		if l := tree.lineage(pid); l.inServer || g.seen[l.identity] {
+			own[pid], seen[l.identity] = l.model, true
 		}
-		seen[l.identity] = true
-		n := bytes()
-		u.Own += n
-		if l.inServer && l.model != "" {
-			if u.Workers == nil {
-				u.Workers, u.PIDs = map[string]int64{}, map[string][]int{}
-			}
-			u.Workers[l.model] += n
-			u.PIDs[l.model] = append(u.PIDs[l.model], pid)
-		}
-	})
+	}
 	g.seen = seen
+	return own
+}
+
+func (u *Usage) add(pid int, model string, bytes int64) {
+	u.Own += bytes
+	if model == "" {
+		return
+	}
+	if u.Workers == nil {
+		u.Workers, u.PIDs = map[string]int64{}, map[string][]int{}
+	}
+	u.Workers[model] += bytes
+	u.PIDs[model] = append(u.PIDs[model], pid)
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/berth-gateway/berth/internal/launch"
+	"github.com/berth-gateway/berth/internal/repository"
 )
 
 // managed is a Triton that Berth starts, and that sees one device.
@@ -19,7 +19,7 @@ type managed struct {
 
 func newManaged(device Device, options launch.Options, host *meter) *managed {
 	spec := Spec{Name: options.Name, Managed: true, Local: true, Devices: []Device{device}, Backends: options.Command.Backends}
-	spec.OwnRepository = slices.ContainsFunc(options.Repositories, func(dir string) bool { return strings.Contains(dir, "://") })
+	spec.OwnRepository = slices.ContainsFunc(options.Repositories, repository.IsURL)
 	m := &managed{spec: spec, options: options, gauge: newGauge(spec, host)}
 	m.gauge.pid.Store(notStarted)
 	return m
