@@ -1,7 +1,9 @@
 package embedded
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -48,5 +50,17 @@ func TestAPackageNamedAgainTakesItsNewVersion(t *testing.T) {
 	want := []string{"git+https://example.com/a", "git+https://example.com/b", "pillow[xmp]>=11", "six"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestOnlyAFolderGivenAsAPathIsInstalledAgain(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := errors.Join(os.Mkdir("six", 0o755), os.WriteFile("six.whl", nil, 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	for requirement, want := range map[string]bool{"./six": true, ".": true, "..": true, "six": false, "./six.whl": false, "./gone": false} {
+		if got := isFolder(requirement); got != want {
+			t.Errorf("%s: got %v", requirement, got)
+		}
 	}
 }

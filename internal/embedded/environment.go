@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -32,6 +33,11 @@ type manifest struct {
 	Pins     []string `json:"pins"`
 	With     []string `json:"with"`
 	Fallback string   `json:"cpu_fallback,omitempty"` // why ONNX models use the CPU though there is a driver
+}
+
+// matches reports whether both were built from the same.
+func (m manifest) matches(other manifest) bool {
+	return m.Python == other.Python && slices.Equal(m.Pins, other.Pins) && slices.Equal(m.With, other.With)
 }
 
 func current(dir string) environment { return environment(filepath.Join(dir, "current")) }

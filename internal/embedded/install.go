@@ -97,7 +97,7 @@ func (in installer) install(ctx context.Context) error {
 	m := manifest{Python: py.Executable, With: merge(old.With, in.With)}
 	m.Pins = pins(py, m.With)
 
-	if m.Python == old.Python && slices.Equal(m.Pins, old.Pins) && slices.Equal(m.With, old.With) {
+	if m.matches(old) && !slices.ContainsFunc(in.With, isFolder) {
 		in.say("Already installed in %s", in.Dir)
 		command, err := Open(in.Dir)
 		if err == nil {

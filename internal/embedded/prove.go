@@ -3,21 +3,21 @@ package embedded
 import (
 	"context"
 	"embed"
-	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/berth-gateway/berth/internal/launch"
+	"github.com/berth-gateway/berth/tritonclient"
 )
 
 const (
-	proofModel = "proof/square/1/model.onnx" // one node: y = Mul(x, x), of float[3]
+	proofName  = "square"
+	proofModel = "proof/" + proofName + "/1/model.onnx" // one node: y = Mul(x, x), of float[3]
 	// proofTimeout is needed because a load whose worker cannot start never returns.
 	proofTimeout = 90 * time.Second
 )
@@ -51,9 +51,9 @@ func (in installer) prove(ctx context.Context, command launch.Command, m manifes
 	defer triton.Stop(0)
 
 	mark := triton.Mark()
-	if err := square(ctx, "http://"+triton.HTTP); err != nil {
+	if err := square(ctx, triton.GRPC); err != nil {
 		return fmt.Errorf("a model does not answer on the new Triton: %w\n%s\nTry --fresh, or another interpreter with --python",
-			err, triton.Explain(mark, "square"))
+			err, triton.Explain(mark, proofName))
 	}
 	in.say("  It does: [1 2 3] squared is [1 4 9]")
 	if m.Fallback != "" {
@@ -62,34 +62,26 @@ func (in installer) prove(ctx context.Context, command launch.Command, m manifes
 	return nil
 }
 
-func square(ctx context.Context, server string) error {
-	if _, err := post(ctx, server+"/v2/repository/models/square/load", ""); err != nil {
-		return err
-	}
-	body, err := post(ctx, server+"/v2/models/square/infer", `{"inputs":[{"name":"x","datatype":"FP32","shape":[3],"data":[1,2,3]}]}`)
+func square(ctx context.Context, address string) error {
+	client, err := tritonclient.NewGRPC(address, tritonclient.WithDialOptions(grpc.WithNoProxy()))
 	if err != nil {
 		return err
 	}
-	var answer struct{ Outputs []struct{ Data []float32 } }
-	if json.Unmarshal(body, &answer) != nil || len(answer.Outputs) != 1 || !slices.Equal(answer.Outputs[0].Data, []float32{1, 4, 9}) {
-		return fmt.Errorf("[1 2 3] squared came back as %s", body)
+	defer client.Close()
+	if err := client.LoadModel(ctx, proofName); err != nil {
+		return err
 	}
-	return nil
-}
-
-func post(ctx context.Context, url, body string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
+	x, err := tritonclient.NewTensor("x", []int64{3}, []float32{1, 2, 3})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	result, err := client.Infer(ctx, &tritonclient.Request{Model: proofName, Inputs: []*tritonclient.Tensor{x}})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s: %s", response.Status, answer)
+	y, err := tritonclient.OutputValues[float32](result, "y")
+	if err == nil && !slices.Equal(y, []float32{1, 4, 9}) {
+		return fmt.Errorf("[1 2 3] squared came back as %v", y)
 	}
-	return answer, err
+	return err
 }

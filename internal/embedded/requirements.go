@@ -50,13 +50,24 @@ func merge(earlier, added []string) []string {
 	all := slices.Clone(earlier)
 	for _, r := range added {
 		// A path must still hold for a later install from another folder.
-		if _, err := os.Stat(r); err == nil && (strings.Contains(r, "/") || r == "." || strings.HasSuffix(r, ".whl")) {
+		if _, err := os.Stat(r); err == nil && isPath(r) {
 			r, _ = filepath.Abs(r)
 		}
 		all = append(slices.DeleteFunc(all, func(old string) bool { return nameOf(old) == nameOf(r) }), r)
 	}
 	slices.Sort(all)
 	return all
+}
+
+// isPath reports whether pip takes a requirement for a file or a folder, if there is one of that name.
+func isPath(requirement string) bool {
+	return strings.Contains(requirement, "/") || strings.HasPrefix(requirement, ".") || strings.HasSuffix(requirement, ".whl")
+}
+
+// isFolder reports whether a requirement is source code, which may have changed since it was last installed.
+func isFolder(requirement string) bool {
+	info, err := os.Stat(requirement)
+	return err == nil && info.IsDir() && isPath(requirement)
 }
 
 // nameOf returns a requirement's normalised package name, or a path or URL as it is.

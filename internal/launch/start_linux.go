@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -24,9 +22,6 @@ const (
 	startAttempts = 3
 	probeInterval = 20 * time.Millisecond
 	probeTimeout  = 2 * time.Second
-
-	// shellSyntax is what a path must not hold: the Python backend passes it to a shell unquoted.
-	shellSyntax = " \t\n\"'`$&;|<>()*?[]{}\\#"
 )
 
 // Start runs Triton and returns once it is live. ctx bounds only the start; the
@@ -63,16 +58,19 @@ func startOnce(ctx context.Context, o Options) (*Process, error) {
 		ports[i] = port
 	}
 	shmPrefix := "berth_" + rand.Text()[:12] + "_"
-	if err := o.aliasRepositories(shmDir + shmPrefix); err != nil {
+	litter := shmDir + shmPrefix + "*"
+	if err := o.linkRepositories(shmDir + shmPrefix); err != nil {
+		tether.Remove(litter)
 		return nil, err
 	}
 	p, err := spawn(o, tether.Spec{
 		Path:   o.Command.Path,
 		Args:   o.arguments(shmPrefix, ports[0], ports[1], ports[2]),
 		Env:    slices.Concat(os.Environ(), o.Command.Env, o.Env),
-		Litter: shmDir + shmPrefix + "*",
+		Litter: litter,
 	})
 	if err != nil {
+		tether.Remove(litter)
 		return nil, fmt.Errorf("start triton %s: %w", o.Name, err)
 	}
 	p.HTTP, p.GRPC, p.Metrics = ports[0].Addr(), ports[1].Addr(), ports[2].Addr()
@@ -88,26 +86,6 @@ func startOnce(ctx context.Context, o Options) (*Process, error) {
 		}
 	}
 	return p, nil
-}
-
-// aliasRepositories gives Triton a link in place of a path such as "My Models",
-// under which every Python load would hang. The links go with the server's regions.
-func (o *Options) aliasRepositories(prefix string) error {
-	o.Repositories = slices.Clone(o.Repositories)
-	for i, path := range o.Repositories {
-		if !strings.ContainsAny(path, shellSyntax) || strings.Contains(path, "://") {
-			continue
-		}
-		target, err := filepath.Abs(path)
-		if err != nil {
-			return err
-		}
-		o.Repositories[i] = fmt.Sprint(prefix, "repository", i)
-		if err := os.Symlink(target, o.Repositories[i]); err != nil {
-			return fmt.Errorf("move %q to a path without spaces or punctuation: %w", path, err)
-		}
-	}
-	return nil
 }
 
 func spawn(o Options, spec tether.Spec) (*Process, error) {
@@ -175,34 +153,4 @@ func (p *Process) live(ctx context.Context) bool {
 	}
 	response.Body.Close()
 	return response.StatusCode == http.StatusOK
-}
-
-// arguments puts the user's flags last, since of a repeated flag Triton takes the last.
-func (o Options) arguments(shmPrefix string, http, grpc, metrics *Port) []string {
-	args := append(slices.Clone(o.Command.Args),
-		"--model-control-mode=explicit",
-		"--strict-readiness=false", // or one failed load leaves the server "not ready"
-		"--backend-config=python,"+shmPrefixSetting+"="+shmPrefix,
-	)
-	args = slices.Concat(args, http.Flags("http"), grpc.Flags("grpc"), metrics.Flags("metrics"))
-	for _, repository := range o.Repositories {
-		args = append(args, "--model-repository="+repository)
-	}
-	return append(args, o.Args...)
-}
-
-// relay repeats in Berth's log the warnings of the embedded ONNX backend, such
-// as a fall back to the CPU, which nobody would look for in Triton's.
-type relay struct{ logger *zap.Logger }
-
-func (r relay) Write(p []byte) (int, error) {
-	const prefix = "berth: "
-	if bytes.Contains(p, []byte(prefix)) {
-		for _, record := range parseLog(string(p)) {
-			if warning, ok := strings.CutPrefix(record.text, prefix); ok && record.level == "W" {
-				r.logger.Warn(warning)
-			}
-		}
-	}
-	return len(p), nil
 }

@@ -192,6 +192,20 @@ func TestFailedStartsAreExplained(t *testing.T) {
 	}
 }
 
+func TestAFailedStartLeavesNoLink(t *testing.T) {
+	t.Parallel()
+	odd := filepath.Join(t.TempDir(), "My Models")
+	_, err := tryStart(t.Context(), t, odd, launch.Options{Command: launch.Command{Path: "/no/such/server"}})
+	wantAll(t, err, "no such file")
+	links, _ := filepath.Glob("/dev/shm/berth_*")
+	for _, link := range links {
+		if target, _ := os.Readlink(link); target == odd {
+			t.Errorf("left behind: %s", link)
+			os.Remove(link)
+		}
+	}
+}
+
 func TestStartGivesUpWithItsContext(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)

@@ -2,18 +2,16 @@ package tether
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/gob"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -53,7 +51,7 @@ func keep(orders *bufio.Reader, reports *gob.Encoder) {
 
 	k.watch(orders, childEnded)
 	k.sweep()
-	removeAll(spec.Litter)
+	Remove(spec.Litter)
 	_ = reports.Encode(report{Failure: k.failure()})
 }
 
@@ -141,19 +139,11 @@ func (k *keeper) failure() string {
 }
 
 // children scans /proc, because not every kernel has /proc/PID/task/TID/children.
-func children() []int {
-	var pids []int
-	self := strconv.Itoa(os.Getpid())
-	files, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, file := range files {
-		stat, _ := os.ReadFile(file)
-		// "PID (NAME) STATE PPID ...", where NAME may hold anything.
-		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-		if len(fields) < 2 || string(fields[1]) != self {
-			continue
-		}
-		if pid, err := strconv.Atoi(filepath.Base(filepath.Dir(file))); err == nil {
-			pids = append(pids, pid)
+func children() (pids []int) {
+	processes, _ := procfs.AllProcs()
+	for _, p := range processes {
+		if stat, err := p.Stat(); err == nil && stat.PPID == os.Getpid() {
+			pids = append(pids, p.PID)
 		}
 	}
 	return pids

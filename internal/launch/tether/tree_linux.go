@@ -94,7 +94,7 @@ func (t *Tree) Wait() error {
 	}
 	// Someone killed the keeper. Do what can be done of its job from here.
 	_ = syscall.Kill(-t.PID, syscall.SIGKILL)
-	removeAll(t.litter)
+	Remove(t.litter)
 	return fmt.Errorf("its keeper ended: %w", err)
 }
 
@@ -105,7 +105,8 @@ func (r report) err() error {
 	return errors.New(r.Failure)
 }
 
-func removeAll(glob string) {
+// Remove removes the files of a Spec.Litter. If Start fails, that is left to its caller.
+func Remove(glob string) {
 	files, _ := filepath.Glob(glob)
 	for _, file := range files {
 		os.Remove(file)
