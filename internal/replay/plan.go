@@ -1,35 +1,11 @@
 package replay
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/berth-gateway/berth/internal/api"
 	"github.com/berth-gateway/berth/internal/planner"
 )
-
-// Policy is how victims are chosen.
-type Policy string
-
-// The policies that a trace can be replayed with.
-const (
-	Cost Policy = "cost" // Berth's: least demand x reload time per byte
-	LRU  Policy = "lru"  // the baseline: least recently used
-)
-
-// Set makes a Policy a flag's value.
-func (p *Policy) Set(text string) error {
-	if *p = Policy(strings.ToLower(text)); *p != Cost && *p != LRU {
-		return fmt.Errorf("the policies are %s and %s", Cost, LRU)
-	}
-	return nil
-}
-
-func (p *Policy) String() string { return string(*p) }
-
-// Type names the value in a flag's help.
-func (p *Policy) Type() string { return "POLICY" }
 
 // waitsPerDevice ends a round of planning early in a long queue. By then those
 // who wait have claimed all that could be had, so the rest would wait too.
@@ -77,14 +53,14 @@ func (s *sim) deviceIndex(id string) int {
 }
 
 func (s *sim) snapshot() planner.Snapshot {
-	snapshot := planner.Snapshot{Now: clock(s.now), Devices: make([]planner.Device, len(s.devices))}
+	snapshot := planner.Snapshot{Now: asTime(s.now), Devices: make([]planner.Device, len(s.devices))}
 	for i, d := range s.devices {
 		replicas := make([]planner.Replica, len(d.replicas))
 		for j, m := range d.replicas {
 			r := &replicas[j]
 			*r = planner.Replica{
 				Model: m.Name, Device: d.id, Bytes: m.Bytes,
-				Busy: m.busyUntil > s.now, Loading: m.state == placed, NotBefore: clock(m.stayUntil),
+				Busy: m.busyUntil > s.now, Loading: m.state == placed, NotBefore: asTime(m.stayUntil),
 			}
 			if s.Policy == LRU {
 				r.Priority = m.lastUse

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/berth-gateway/berth/internal/clock"
 )
 
 const (
@@ -82,26 +85,15 @@ func (r *Recorder) Describe(model string, memoryBytes int64, load, infer time.Du
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	old := r.models[model]
-	m := Model{model, orKnown(memoryBytes, old.Bytes), orKnown(load, old.Load), orKnown(infer, old.Infer)}
+	m := Model{model, cmp.Or(memoryBytes, old.Bytes), cmp.Or(load, old.Load), cmp.Or(infer, old.Infer)}
 	r.models[model], r.changed = m, r.changed || m != old
-}
-
-func orKnown[T int64 | time.Duration](value, known T) T {
-	if value > 0 {
-		return value
-	}
-	return known
 }
 
 // Run writes what has been noted, every second and once more when ctx ends. It
 // returns early only if the disk fails, which need not stop the gateway.
 func (r *Recorder) Run(ctx context.Context) error {
-	for done := false; !done; {
-		select {
-		case <-ctx.Done():
-			done = true
-		case <-time.After(flushEvery):
-		}
+	for running := true; running; {
+		running = clock.Sleep(ctx, flushEvery)
 		if err := r.flush(); err != nil {
 			return fmt.Errorf("the trace is no longer recorded: %w", err)
 		}

@@ -39,14 +39,6 @@ type Waits struct {
 	Max  int64   `json:"max"`
 }
 
-// Bytes is the memory that would hold every model at once.
-func (t *Trace) Bytes() (sum int64) {
-	for _, m := range t.Models {
-		sum += m.Bytes
-	}
-	return sum
-}
-
 type tally struct {
 	warm, tooLarge, loads, evictions int64
 	loadMs                           float64

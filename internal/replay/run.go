@@ -96,8 +96,8 @@ func newSim(t *Trace, opts Options) *sim {
 	return s
 }
 
-// clock is virtual time as the planner wants it.
-func clock(t time.Duration) time.Time { return time.Unix(0, int64(t)) }
+// asTime is virtual time as the planner wants it.
+func asTime(t time.Duration) time.Time { return time.Unix(0, int64(t)) }
 
 // after is when something that starts now, and takes d, is over.
 func (s *sim) after(d time.Duration) time.Duration {
@@ -124,7 +124,7 @@ func (s *sim) runUntil(t time.Duration) {
 func (s *sim) request(m *model, a Arrival) {
 	s.uses++
 	m.lastUse = s.uses
-	m.demand.Add(int(a.Count), clock(s.now))
+	m.demand.Add(int(a.Count), asTime(s.now))
 	switch {
 	case m.Bytes > s.DeviceBytes:
 		s.tally.tooLarge += int64(a.Count)

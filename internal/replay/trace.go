@@ -9,12 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/berth-gateway/berth/internal/units"
 )
 
 const (
@@ -27,18 +24,20 @@ const (
 	largestSize = 1 << 46
 )
 
-var (
-	traceColumns = []string{"t_ms", "model"}
-	modelColumns = []string{"model", "memory_bytes", "load_ms", "infer_ms"}
-
-	// totalRow names what a spreadsheet adds below the models. As one, it would double the capacity.
-	totalRow = regexp.MustCompile(`(?i)^((grand )?totals?|sum):?$`)
-)
+var traceColumns = []string{"t_ms", "model"}
 
 // Trace is the requests of a period, and the models that they call.
 type Trace struct {
 	Models   []Model
 	Arrivals []Arrival // in order of time
+}
+
+// Bytes is the memory that would hold every model at once.
+func (t *Trace) Bytes() (sum int64) {
+	for _, m := range t.Models {
+		sum += m.Bytes
+	}
+	return sum
 }
 
 // Model is what one model costs.
@@ -57,10 +56,11 @@ type Arrival struct {
 
 // Read reads trace.csv and models.csv from dir. A Recorder may be writing to them.
 func Read(dir string) (*Trace, error) {
-	t, err := read(dir)
-	if info, statErr := os.Stat(dir); statErr == nil && !info.IsDir() {
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file; name the folder that holds %s and %s", dir, traceFile, modelsFile)
-	} else if errors.Is(err, fs.ErrNotExist) {
+	}
+	t, err := read(dir)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; a trace is a folder with %s and %s, such as `berth serve` writes when scheduler.record is set", err, traceFile, modelsFile)
 	}
 	return t, err
@@ -109,11 +109,12 @@ func (l *requestLog) add(r row) error {
 	if err != nil {
 		return err
 	}
-	model, ok := l.index[r.cells[1]]
+	name := r.cells[1]
+	model, ok := l.index[name]
 	if !ok {
 		model = int32(len(l.names))
-		l.index[r.cells[1]] = model
-		l.names = append(l.names, mention{r.cells[1], r.line})
+		l.index[name] = model
+		l.names = append(l.names, mention{name, r.line})
 	}
 	l.lastLine = r.line
 	if last := len(l.arrivals) - 1; last >= 0 && l.arrivals[last].At == at && l.arrivals[last].Model == model {
@@ -159,39 +160,4 @@ func (l *requestLog) resolve(models []Model) error {
 		l.arrivals[i].Model = known[l.names[a.Model].name]
 	}
 	return nil
-}
-
-func readModels(path string) ([]Model, error) {
-	var models []Model
-	lines := map[string]int{}
-	err := readTable(path, modelColumns, len(modelColumns)-1, func(r row) error {
-		m, err := parseModel(r)
-		if totalRow.MatchString(m.Name) && m.Bytes == (&Trace{Models: models}).Bytes() && len(models) > 1 {
-			return nil
-		}
-		if first, ok := lines[m.Name]; ok {
-			return fmt.Errorf("model %q is on line %d too; keep one row", m.Name, first)
-		}
-		models, lines[m.Name] = append(models, m), r.line
-		return err
-	})
-	return models, err
-}
-
-func parseModel(r row) (m Model, err error) {
-	if m.Name = r.cells[0]; m.Name == "" {
-		return m, errors.New("the model's name is missing")
-	}
-	if m.Bytes, err = units.ParseBytes(r.cells[1]); err != nil || m.Bytes > largestSize {
-		size, err := r.number(1, largestSize)
-		if err != nil {
-			return m, err
-		}
-		m.Bytes = int64(size)
-	}
-	if m.Load, err = r.milliseconds(2, longestStep); err != nil || r.cells[3] == "" {
-		return m, err
-	}
-	m.Infer, err = r.milliseconds(3, longestStep)
-	return m, err
 }

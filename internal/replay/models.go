@@ -1,0 +1,57 @@
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/berth-gateway/berth/internal/units"
+)
+
+// The columns of models.csv, as a row has them.
+const (
+	nameColumn = iota
+	memoryColumn
+	loadColumn
+	inferColumn // optional
+)
+
+var modelColumns = []string{nameColumn: "model", memoryColumn: "memory_bytes", loadColumn: "load_ms", inferColumn: "infer_ms"}
+
+// totalRow names what a spreadsheet adds below the models. As one, it would double the capacity.
+var totalRow = regexp.MustCompile(`(?i)^((grand )?totals?|sum):?$`)
+
+func readModels(path string) ([]Model, error) {
+	var models []Model
+	lines := map[string]int{}
+	err := readTable(path, modelColumns, inferColumn, func(r row) error {
+		m, err := parseModel(r)
+		if totalRow.MatchString(m.Name) && m.Bytes == (&Trace{Models: models}).Bytes() && len(models) > 1 {
+			return nil
+		}
+		if first, ok := lines[m.Name]; ok {
+			return fmt.Errorf("model %q is on line %d too; keep one row", m.Name, first)
+		}
+		models, lines[m.Name] = append(models, m), r.line
+		return err
+	})
+	return models, err
+}
+
+func parseModel(r row) (m Model, err error) {
+	if m.Name = r.cells[nameColumn]; m.Name == "" {
+		return m, errors.New("the model's name is missing")
+	}
+	if m.Bytes, err = units.ParseBytes(r.cells[memoryColumn]); err != nil || m.Bytes > largestSize {
+		size, err := r.number(memoryColumn, largestSize)
+		if err != nil {
+			return m, err
+		}
+		m.Bytes = int64(size)
+	}
+	if m.Load, err = r.milliseconds(loadColumn, longestStep); err != nil || r.cells[inferColumn] == "" {
+		return m, err
+	}
+	m.Infer, err = r.milliseconds(inferColumn, longestStep)
+	return m, err
+}
