@@ -16,7 +16,6 @@ import (
 	"github.com/berth-gateway/berth/internal/store"
 	"github.com/berth-gateway/berth/proxy/internal/alias"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
-	"github.com/berth-gateway/berth/proxy/internal/observe"
 )
 
 // Scheduler is what the proxy needs of whoever decides where models live.
@@ -42,11 +41,8 @@ var _ route.Observer = (*Proxy)(nil)
 
 // New reads what is stored, and starts nothing.
 func New(ctx context.Context, o Options) (*Proxy, error) {
-	g, err := gateway.New(ctx, o.Config, o.Scheduler, o.Store, o.Logger, o.Registry)
+	g, err := gateway.New(ctx, o.Config, o.Scheduler, o.Store, o.Logger, o.Registry, o.Version)
 	if err != nil {
-		return nil, err
-	}
-	if g.Observer, err = observe.New(ctx, o.Config, o.Scheduler, o.Logger, o.Version); err != nil {
 		return nil, err
 	}
 	return &Proxy{o, g}, nil

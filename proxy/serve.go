@@ -24,7 +24,6 @@ import (
 // When ctx ends it admits no more, and gives the requests in progress until
 // timeouts.drain. It then closes its connections to the servers, and returns.
 func (p *Proxy) Serve(ctx context.Context, httpListener, grpcListener net.Listener) error {
-	defer p.gateway.Observer.Close()
 	defer p.gateway.Close()
 	g, listen := p.gateway, p.options.Config.Listen
 	scrape, stopMonitor := p.monitor(ctx)

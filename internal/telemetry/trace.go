@@ -72,21 +72,29 @@ func parseCollector(endpoint, protocol string) (collector, error) {
 		return collector{}, fmt.Errorf("OTLP does not travel over %s; use http, https, grpc or grpcs", u.Scheme)
 	}
 	grpc := strings.HasPrefix(u.Scheme, "grpc") || protocol == "grpc" || protocol == "" && u.Port() == grpcPort
-	switch {
-	case u.Port() != "", u.Scheme == scheme && !grpc:
-	case u.Scheme == "https":
-		u.Host = net.JoinHostPort(u.Hostname(), "443")
-	case grpc:
-		u.Host = net.JoinHostPort(u.Hostname(), grpcPort)
-	default:
-		u.Host = net.JoinHostPort(u.Hostname(), httpPort)
+	if port := defaultPort(u.Scheme, grpc); port != "" && u.Port() == "" {
+		u.Host = net.JoinHostPort(u.Hostname(), port)
 	}
-	if u.Scheme = scheme; grpc {
+	u.Scheme = scheme
+	if grpc {
 		u.Path = ""
 	} else {
 		u.Path = strings.TrimSuffix(strings.TrimSuffix(u.Path, "/"), "/v1/traces") + "/v1/traces"
 	}
 	return collector{u.String(), grpc}, nil
+}
+
+// defaultPort is the port of an endpoint that names none, or "" if its URL needs none.
+func defaultPort(scheme string, grpc bool) string {
+	switch {
+	case grpc && scheme == "https":
+		return "443"
+	case grpc:
+		return grpcPort
+	case scheme == "otlp": // no scheme was given
+		return httpPort
+	}
+	return ""
 }
 
 // loggingExporter logs when a collector stops and starts taking spans. Left to itself, the

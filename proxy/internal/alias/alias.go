@@ -53,9 +53,9 @@ func fromConfig(c config.Alias) *Alias {
 }
 
 func (a *Alias) check() error {
-	switch {
-	case repository.CheckName(a.Name) != nil:
-		return refusal.New(refusal.Invalid, "an alias needs a name that a model could have: %v", repository.CheckName(a.Name))
+	switch badName := repository.CheckName(a.Name); {
+	case badName != nil:
+		return refusal.New(refusal.Invalid, "an alias needs a name that a model could have: %v", badName)
 	case (a.Model == "") == (len(a.Split) == 0):
 		return refusal.New(refusal.Invalid, `an alias needs either "model" or "split", and not both`)
 	case slices.ContainsFunc(a.Split, func(t Target) bool { return t.Model == "" || t.Weight < 0 || t.Weight > 1e15 }),
@@ -119,8 +119,8 @@ func (a *Alias) draw(uniform func() float64) string {
 	return model
 }
 
-// Mirror draws whether a request is to be copied, and returns the model that gets the copy.
-func (a *Alias) Mirror() (string, bool) {
+// PickShadow draws whether a request is to be copied, and returns the model that gets the copy.
+func (a *Alias) PickShadow() (string, bool) {
 	if a.Shadow == nil || rand.Float64() >= a.Shadow.Share {
 		return "", false
 	}

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/berth-gateway/berth/internal/repository"
 	"github.com/berth-gateway/berth/internal/route"
-	"github.com/berth-gateway/berth/internal/units"
 	"github.com/berth-gateway/berth/proxy/internal/auth"
 	"github.com/berth-gateway/berth/proxy/internal/metrics"
 	"github.com/berth-gateway/berth/proxy/internal/observe"
@@ -97,8 +95,8 @@ func (c *Call) Route(req Original) error {
 	}
 	// A shadow would overwrite the client's shared memory, and needs all of a sequence or none.
 	if a != nil && !c.params.SharedMemory && c.params.Sequence == "" {
-		if model, ok := a.Mirror(); ok {
-			c.mirror(model, req)
+		if model, ok := a.PickShadow(); ok {
+			c.sendShadow(model, req)
 		}
 	}
 	return nil
@@ -111,45 +109,13 @@ func (c *Call) paramsOf(req Request) wire.Params {
 	return c.params
 }
 
-// queue counts the requests that run on one model or wait for it.
-type queue struct {
-	*metrics.Model
-	length atomic.Int64
-}
-
-// enqueue leaves a model that does not exist for the scheduler to refuse, so that
-// clients cannot make up queues and label values.
-func (c *Call) enqueue(bound int64) error {
-	if c.queue = c.gateway.queueOf(c.Model); c.queue != nil && c.queue.length.Add(1) > bound {
-		return refusal.New(refusal.TooMany, "Exceeds maximum queue size: model '%s' already has %d requests running or waiting; "+
-			"slow down, or raise limits.queue", c.Model, bound)
-	}
-	return nil
-}
-
-func (g *Gateway) queueOf(model string) *queue {
-	if q, ok := g.queues.Load(model); ok {
-		return q.(*queue)
-	}
-	if _, err := g.gist(model); err != nil {
-		return nil
-	}
-	fresh := &queue{Model: g.requests.Model(model)}
-	q, known := g.queues.LoadOrStore(model, fresh)
-	if !known {
-		g.requests.WatchQueue(model, fresh.length.Load)
-	}
-	return q.(*queue)
-}
-
 // acquire leases a replica. The parameters are read only for a model that may
 // have sequences, or that must be waited for.
 func (c *Call) acquire(ctx context.Context, req Request) (*route.Lease, error) {
 	scheduler := c.gateway.Scheduler
 	var step route.Step
 	if scheduler.Stateful(c.Model) {
-		p := c.paramsOf(req)
-		step = route.Step{Sequence: p.Sequence, Start: p.Start, End: p.End}
+		step = stepOf(c.paramsOf(req))
 	}
 	if warm := scheduler.Peek(c.Model); warm != nil {
 		warm.Release()
@@ -157,17 +123,20 @@ func (c *Call) acquire(ctx context.Context, req Request) (*route.Lease, error) {
 	}
 	// Whether a cold model has sequences may be unknown until it is loaded.
 	p := c.paramsOf(req)
-	step = route.Step{Sequence: p.Sequence, Start: p.Start, End: p.End}
 	if p.Timeout == 0 {
-		return scheduler.AcquireStep(ctx, c.Model, step)
+		return scheduler.AcquireStep(ctx, c.Model, stepOf(p))
 	}
 	wait, cancel := context.WithDeadline(ctx, c.Started.Add(p.Timeout))
 	defer cancel()
-	lease, err := scheduler.AcquireStep(wait, c.Model, step)
+	lease, err := scheduler.AcquireStep(wait, c.Model, stepOf(p))
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		err = refusal.New(refusal.Unavailable, "Request timeout expired: model '%s' is still loading; try again, or raise the request's timeout", c.Model)
 	}
 	return lease, err
+}
+
+func stepOf(p wire.Params) route.Step {
+	return route.Step{Sequence: p.Sequence, Start: p.Start, End: p.End}
 }
 
 // checkName refuses, as a model that does not exist, a name that could leave the repository.
@@ -176,9 +145,4 @@ func checkName(name string) error {
 		return refusal.New(refusal.NotFound, "Request for unknown model: '%.300s' is not found: %v", name, err)
 	}
 	return nil
-}
-
-// BuffersFull returns the refusal of a request that the spool has no budget for.
-func (g *Gateway) BuffersFull() error {
-	return refusal.New(refusal.Unavailable, "Berth already holds as many requests as fit in %s; try again, or raise limits.buffered", units.Bytes(g.Limits.Buffered))
 }

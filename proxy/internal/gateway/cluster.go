@@ -13,7 +13,7 @@ type roster interface {
 	Join(ctx context.Context, announcement json.RawMessage) (api.Welcome, error)
 }
 
-// mirror is a Scheduler whose Model calls another host, and which knows the gist of a loaded model without.
+// mirror is a Scheduler whose Model calls another host. Warm gives the gist of a loaded model with no such call.
 type mirror interface {
 	Warm(name string) (api.Model, bool)
 }

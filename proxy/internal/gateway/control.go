@@ -98,7 +98,7 @@ func (g *Gateway) Load(ctx context.Context, model string, req api.LoadRequest) (
 
 // SetModelTrace changes a model's trace settings wherever it is, or will be, loaded.
 func (g *Gateway) SetModelTrace(ctx context.Context, model string, settings []string, op upstream.Op) (reply any, err error) {
-	err = g.WithServer(ctx, model, func(s *upstream.Server) error {
+	err = g.withServer(ctx, model, func(s *upstream.Server) error {
 		reply, err = g.Servers.SetForModel(ctx, s, model, settings, op)
 		return err
 	})
@@ -107,7 +107,7 @@ func (g *Gateway) SetModelTrace(ctx context.Context, model string, settings []st
 
 // ModelTrace reads a model's trace settings, which Triton shows only while it is loaded.
 func (g *Gateway) ModelTrace(ctx context.Context, model string, op upstream.Op) (reply any, err error) {
-	err = g.WithServer(ctx, model, func(s *upstream.Server) error {
+	err = g.withServer(ctx, model, func(s *upstream.Server) error {
 		reply, err = op.On(ctx, s)
 		return err
 	})

@@ -29,7 +29,7 @@ func (g *Gateway) Describe(ctx context.Context, name, version string) (upstream.
 		d = g.description(m)
 	}
 	if d == nil {
-		err := g.WithServer(ctx, model, func(s *upstream.Server) (err error) {
+		err := g.withServer(ctx, model, func(s *upstream.Server) (err error) {
 			d, err = g.DescriptionFrom(ctx, s, model)
 			return err
 		})

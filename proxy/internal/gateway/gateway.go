@@ -53,7 +53,7 @@ type Gateway struct {
 	Spool     *spool.Spool
 	Limits    config.Limits
 	Log       *zap.Logger
-	Observer  *observe.Observer // set by whoever calls New
+	Observer  *observe.Observer
 
 	// Stopping ends when Berth begins to shut down.
 	Stopping context.Context
@@ -67,7 +67,7 @@ type Gateway struct {
 }
 
 // New reads what is stored and registers the request metrics.
-func New(ctx context.Context, c config.Config, scheduler Scheduler, state store.Store, log *zap.Logger, registry prometheus.Registerer) (*Gateway, error) {
+func New(ctx context.Context, c config.Config, scheduler Scheduler, state store.Store, log *zap.Logger, registry prometheus.Registerer, version string) (*Gateway, error) {
 	g := &Gateway{
 		Scheduler:      scheduler,
 		Servers:        upstream.New(log),
@@ -89,6 +89,9 @@ func New(ctx context.Context, c config.Config, scheduler Scheduler, state store.
 	if g.requests, err = metrics.New(registry, g.Spool.Held); err != nil {
 		return nil, err
 	}
+	if g.Observer, err = observe.New(ctx, c, scheduler, log, version); err != nil {
+		return nil, err
+	}
 	return g, nil
 }
 
@@ -98,10 +101,11 @@ func (g *Gateway) Ready() bool { return g.Stopping.Err() == nil && g.Scheduler.R
 // Stop ends Stopping. Requests in progress go on.
 func (g *Gateway) Stop() { g.stop() }
 
-// Close closes the connections to the servers. Call it after Stop, once no request is left.
+// Close closes the connections to the servers, and sends the last spans. Call it after Stop, once no request is left.
 func (g *Gateway) Close() {
 	g.Servers.Close()
 	g.shadows.Wait()
+	g.Observer.Close()
 }
 
 // Loaded prepares for the requests to a model that a server has just loaded.
@@ -114,11 +118,11 @@ func (g *Gateway) Loaded(ctx context.Context, srv *route.Server, model string) {
 
 // warm loads a model, as a request would.
 func (g *Gateway) warm(ctx context.Context, model string) error {
-	return g.WithServer(ctx, model, func(*upstream.Server) error { return nil })
+	return g.withServer(ctx, model, func(*upstream.Server) error { return nil })
 }
 
-// WithServer calls use with a server that has a model, which is loaded if need be.
-func (g *Gateway) WithServer(ctx context.Context, model string, use func(*upstream.Server) error) error {
+// withServer calls use with a server that has a model, which is loaded if need be.
+func (g *Gateway) withServer(ctx context.Context, model string, use func(*upstream.Server) error) error {
 	if err := checkName(model); err != nil {
 		return err
 	}

@@ -24,8 +24,8 @@ type Shadow interface {
 	Close(err error)
 }
 
-// mirror sends a copy of req to model, in the background.
-func (c *Call) mirror(model string, req Original) {
+// sendShadow sends a copy of req to model, in the background.
+func (c *Call) sendShadow(model string, req Original) {
 	g, call := c.gateway, new(Call)
 	if g.Stopping.Err() != nil {
 		return

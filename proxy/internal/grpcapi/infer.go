@@ -2,7 +2,6 @@ package grpcapi
 
 import (
 	"context"
-	"maps"
 	"time"
 
 	"google.golang.org/grpc"
@@ -160,13 +159,6 @@ func (in *single) Send(ctx context.Context, _ *route.Lease, server *upstream.Ser
 	return &gateway.Failure{Stage: gateway.Sent, Err: err}
 }
 
-func outgoing(ctx context.Context, md metadata.MD) context.Context {
-	if len(md) == 0 {
-		return ctx
-	}
-	return metadata.NewOutgoingContext(ctx, md)
-}
-
 // due reports whether a deadline is so near that Triton's clock may have seen it pass.
 func due(ctx context.Context) bool {
 	deadline, ok := ctx.Deadline()
@@ -177,11 +169,6 @@ func due(ctx context.Context) bool {
 // Triton sends an error as trailers alone, and these then hold the content type.
 func answered(code codes.Code, trailer metadata.MD) bool {
 	return len(trailer) > 0 || code != codes.Unavailable && code != codes.Canceled
-}
-
-func endToEnd(md metadata.MD) metadata.MD {
-	maps.DeleteFunc(md, func(key string, _ []string) bool { return ownKey(key) })
-	return md
 }
 
 func (in *single) Shadow(call *gateway.Call) gateway.Shadow {

@@ -5,23 +5,19 @@ import (
 	"context"
 	"crypto/tls"
 	"math"
-	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
 	"github.com/berth-gateway/berth/proxy/internal/auth"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
-	"github.com/berth-gateway/berth/proxy/internal/upstream"
 	"github.com/berth-gateway/berth/proxy/internal/wire"
 	"github.com/berth-gateway/berth/tritonclient/inference"
 )
@@ -62,24 +58,6 @@ func New(g *gateway.Gateway, config *tls.Config) *grpc.Server {
 	return srv
 }
 
-// guardReflection keeps reflection, which has to read its requests, to those who may infer.
-func (s *server) guardReflection(service any, stream grpc.ServerStream, call *grpc.StreamServerInfo, serve grpc.StreamHandler) error {
-	if strings.HasPrefix(call.FullMethod, "/grpc.reflection.") {
-		if _, err := s.check(stream.Context(), inferrers); err != nil {
-			return failure(stream, err)
-		}
-	}
-	return serve(service, stream)
-}
-
-// access is who may make a call.
-type access int
-
-const (
-	inferrers access = iota
-	admins
-)
-
 // unary describes a method of one request and one reply. It is served as a stream,
 // so that the caller is checked before the request is read.
 func unary[Request any](s *server, name string, who access, h func(context.Context, auth.Caller, *Request) (any, error)) grpc.StreamDesc {
@@ -101,52 +79,6 @@ func unary[Request any](s *server, name string, who access, h func(context.Conte
 	}}
 }
 
-func (s *server) check(ctx context.Context, who access) (auth.Caller, error) {
-	switch {
-	case who == admins:
-		from := auth.Source{Header: http.Header{}}
-		if p, ok := peer.FromContext(ctx); ok {
-			from.Addr = p.Addr.String()
-		}
-		md, _ := metadata.FromIncomingContext(ctx)
-		for key, values := range md {
-			from.Header[http.CanonicalHeaderKey(key)] = values
-		}
-		return auth.Caller{}, s.Guard.Control(from)
-	case s.Guard.HasKeys():
-		return s.Guard.Identify(firstValue(ctx, "authorization"))
-	}
-	return auth.Caller{}, nil
-}
-
-func firstValue(ctx context.Context, key string) string {
-	if values := metadata.ValueFromIncomingContext(ctx, key); len(values) > 0 {
-		return values[0]
-	}
-	return ""
-}
-
-// errorsAsStatus is the metadata with which a client asks for a model's error to
-// end its stream. It can crash Triton, so Berth gives that behaviour itself.
-const errorsAsStatus = "triton_grpc_error"
-
-// forwarded returns the caller's metadata that Triton is to get.
-func (s *server) forwarded(ctx context.Context) metadata.MD {
-	md, _ := metadata.FromIncomingContext(ctx)
-	for key := range md {
-		if ownKey(key) || key == errorsAsStatus || key == "authorization" && s.Guard.HasKeys() {
-			delete(md, key)
-		}
-	}
-	return md
-}
-
-// ownKey reports whether a key belongs to one connection.
-func ownKey(key string) bool {
-	return key == ":authority" || key == "content-type" || key == "user-agent" || key == "accept-encoding" ||
-		strings.HasPrefix(key, "grpc-") && key != "grpc-trace-bin"
-}
-
 // statusOf returns Triton's own status as it came, or that of a refusal.
 func statusOf(err error) *status.Status {
 	if st, ok := status.FromError(err); ok {
@@ -161,14 +93,4 @@ func failure(stream grpc.ServerStream, err error) error {
 		stream.SetTrailer(metadata.Pairs("retry-after", strconv.Itoa(seconds)))
 	}
 	return statusOf(err).Err()
-}
-
-// repeat returns the client's call as one that can be made to any server at any time.
-func repeat[Request, Reply any](ctx context.Context, s *server, req *Request,
-	method func(inference.GRPCInferenceServiceClient, context.Context, *Request, ...grpc.CallOption) (*Reply, error),
-) upstream.Op {
-	md := s.forwarded(ctx)
-	return func(ctx context.Context, to *upstream.Server) (any, error) {
-		return method(to.Client, metadata.NewOutgoingContext(ctx, md), req)
-	}
 }

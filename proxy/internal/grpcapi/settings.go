@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/berth-gateway/berth/proxy/internal/auth"
 	"github.com/berth-gateway/berth/proxy/internal/upstream"
@@ -14,6 +15,16 @@ import (
 
 // These are the methods for what every server must have alike: trace and log
 // settings, and shared memory. Triton answers them itself.
+
+// repeat returns the client's call as one that can be made to any server at any time.
+func repeat[Request, Reply any](ctx context.Context, s *server, req *Request,
+	method func(client, context.Context, *Request, ...grpc.CallOption) (*Reply, error),
+) upstream.Op {
+	md := s.forwarded(ctx)
+	return func(ctx context.Context, to *upstream.Server) (any, error) {
+		return method(to.Client, metadata.NewOutgoingContext(ctx, md), req)
+	}
+}
 
 // ask returns a handler that has any one server answer.
 func ask[Request, Reply any](s *server, method func(client, context.Context, *Request, ...grpc.CallOption) (*Reply, error),

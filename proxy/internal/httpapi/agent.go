@@ -1,15 +1,11 @@
 package httpapi
 
-import (
-	"github.com/gin-gonic/gin"
-
-	"github.com/berth-gateway/berth/proxy/internal/auth"
-)
+import "github.com/gin-gonic/gin"
 
 // join takes an agent's announcement, which only the scheduler reads.
 func (s *server) join(c *gin.Context, _ string) (any, error) {
 	r := c.Request
-	if err := s.Guard.Join(auth.Source{Addr: r.RemoteAddr, Host: r.Host, Header: r.Header}); err != nil {
+	if err := s.Guard.Join(sourceOf(r)); err != nil {
 		return nil, err
 	}
 	body, err := s.readAll(c, maxShortBody)

@@ -112,5 +112,9 @@ func (s *server) control(c *gin.Context) error {
 	if s.Guard.HasKeys() {
 		defer r.Header.Del("Authorization")
 	}
-	return s.Guard.Control(auth.Source{Addr: r.RemoteAddr, Host: r.Host, Header: r.Header})
+	return s.Guard.Control(sourceOf(r))
+}
+
+func sourceOf(r *http.Request) auth.Source {
+	return auth.Source{Addr: r.RemoteAddr, Host: r.Host, Header: r.Header}
 }

@@ -41,7 +41,7 @@ func NoStats(model, version string) Stats {
 func (g *Group) Stats(ctx context.Context, model string) []Stats {
 	target := "/v2/models/stats"
 	if model != "" && h1.Addressable(model) {
-		target = "/v2/models/" + model + "/stats"
+		target = ModelPath(model, "") + "/stats"
 	}
 	servers := g.All()
 	replies := make([][]Stats, len(servers))
