@@ -25,6 +25,7 @@ func TestALoadsBodyIsReadAsPeopleWriteIt(t *testing.T) {
 		`{"pined": true}`: "device, replicas, memory, pinned", `{"pinned": "yes"}`: `\"pinned\" cannot be a JSON string`,
 		`{"memory": "lots"}`: "memory", `{"idle_ttl": 10}`: "idle_ttl", `{"replicas": -1}`: "negative",
 		`[]`: "not a JSON object", `{} {}`: "follows", `{`: "cannot read",
+		`{"pinned": true}}, "dry_run": true}`: "follows",
 	} {
 		f.post(load, body).want(t, 400, text)
 	}

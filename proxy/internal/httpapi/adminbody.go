@@ -59,14 +59,15 @@ func (s *server) readAdminJSON(c *gin.Context, into any) error {
 	if err != nil {
 		return err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	decoder.UseNumber()
 	switch err := decoder.Decode(into); {
 	case errors.Is(err, io.EOF):
 	case err != nil:
 		return refusal.New(refusal.Invalid, "cannot read the body: %s; this call takes %s", explainJSON(err), fieldsOf(into))
-	case decoder.More():
+	case len(bytes.TrimSpace(body[decoder.InputOffset():])) > 0:
 		return refusal.New(refusal.Invalid, "cannot read the body: something follows its JSON object")
 	}
 	return nil
