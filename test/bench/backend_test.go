@@ -39,7 +39,7 @@ type backend struct {
 
 func startBackend(b *testing.B) *backend {
 	repo := rig.NewRepository(b, rig.Model{Name: "null"})
-	web, rpc := listen(b), listen(b)
+	web, rpc := rig.Listen(b), rig.Listen(b)
 	n := &backend{web.Addr().String(), rpc.Addr().String(), repo.Dir, rig.StartTriton(b, rig.TritonOptions{Repository: repo.Dir, Explicit: true, FastLoads: true})}
 	go func() {
 		for conn, err := web.Accept(); err == nil; conn, err = web.Accept() {
@@ -143,21 +143,7 @@ func (rawCodec) Unmarshal(data mem.BufferSlice, v any) error {
 func dialRaw(b *testing.B, addr string) *grpc.ClientConn {
 	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithWriteBufferSize(256<<10), grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{})))
-	must(b, err)
+	rig.Check(b, err)
 	b.Cleanup(func() { conn.Close() })
 	return conn
-}
-
-func listen(b *testing.B) net.Listener {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(b, err)
-	b.Cleanup(func() { l.Close() })
-	return l
-}
-
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
 }

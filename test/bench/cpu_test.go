@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/berth-gateway/berth/test/rig"
 	pb "github.com/berth-gateway/berth/tritonclient/inference"
 )
 
@@ -87,7 +88,7 @@ func load(b *testing.B, callers []caller, length time.Duration) int64 {
 			return err
 		})
 	}
-	must(b, group.Wait())
+	rig.Check(b, group.Wait())
 	return answered.Load()
 }
 
@@ -96,7 +97,7 @@ func overHTTP(size int, header string) func(*testing.B, peer) caller {
 		"Inference-Header-Content-Length: 0\r\n%sContent-Length: %d\r\n\r\n%s", inferPath, header, size, zeros[:size])
 	return func(b *testing.B, p peer) caller {
 		conn, err := net.Dial("tcp", p.http)
-		must(b, err)
+		rig.Check(b, err)
 		b.Cleanup(func() { conn.Close() })
 		in := bufio.NewReaderSize(conn, 256<<10)
 		return func() error {
@@ -118,7 +119,7 @@ func overGRPC(size int) func(*testing.B, peer) caller {
 			ModelName: "null", RawInputContents: [][]byte{zeros[:size]},
 			Inputs: []*pb.ModelInferRequest_InferInputTensor{{Name: "INPUT", Datatype: "INT64", Shape: []int64{int64(size / 8)}}},
 		})
-		must(b, err)
+		rig.Check(b, err)
 		conn := dialRaw(b, p.grpc)
 		return func() error {
 			return conn.Invoke(b.Context(), pb.GRPCInferenceService_ModelInfer_FullMethodName, request, io.Discard)

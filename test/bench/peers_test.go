@@ -67,7 +67,7 @@ listen rpc
 // The benchmark's own process moves to the other cores.
 func startPeers(b *testing.B, null *backend) []peer {
 	var all unix.CPUSet
-	must(b, unix.SchedGetaffinity(0, &all))
+	rig.Check(b, unix.SchedGetaffinity(0, &all))
 	if all.Count() < 2 {
 		b.Skip("the proxy needs a core to itself")
 	}
@@ -100,7 +100,7 @@ func startPeers(b *testing.B, null *backend) []peer {
 }
 
 func startPeer(b *testing.B, null *backend, name, config string, args ...string) peer {
-	dir, p := b.TempDir(), peer{name: name, http: freeAddr(b), grpc: freeAddr(b)}
+	dir, p := b.TempDir(), peer{name: name, http: rig.Addr(b), grpc: rig.Addr(b)}
 	file := filepath.Join(dir, "config")
 	rig.WriteFile(b, file, fmt.Sprintf(config, dir, null.http, null.grpc, p.http, p.grpc))
 	cmd := exec.Command(args[0], append(args[1:], file)...)
@@ -117,15 +117,9 @@ func startPeer(b *testing.B, null *backend, name, config string, args ...string)
 	return p
 }
 
-func freeAddr(b *testing.B) string {
-	l := listen(b)
-	defer l.Close()
-	return l.Addr().String()
-}
-
 func threads(b *testing.B, pid int) []string {
 	tasks, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid))
-	must(b, err)
+	rig.Check(b, err)
 	return tasks
 }
 
@@ -139,10 +133,8 @@ func pin(b *testing.B, pid int, cpus *unix.CPUSet) {
 // cpuTime returns how long a process has run, in user and kernel mode together.
 func cpuTime(b *testing.B, pid int) (total time.Duration) {
 	for _, task := range threads(b, pid) {
-		text, err := os.ReadFile(task + "/schedstat")
-		must(b, err)
-		ns, err := strconv.ParseInt(strings.Fields(string(text))[0], 10, 64)
-		must(b, err)
+		ns, err := strconv.ParseInt(strings.Fields(rig.ReadFile(b, task, "schedstat"))[0], 10, 64)
+		rig.Check(b, err)
 		total += time.Duration(ns)
 	}
 	return total

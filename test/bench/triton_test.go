@@ -58,7 +58,7 @@ func perfAnalyzer(b *testing.B) func(b *testing.B, protocol, addr string, concur
 		if len(found) == 0 {
 			b.Fatalf("there is no %s under %s", pattern, runtime)
 		}
-		must(b, os.Symlink(found[0], filepath.Join(libs, name)))
+		rig.Check(b, os.Symlink(found[0], filepath.Join(libs, name)))
 	}
 	return func(b *testing.B, protocol, addr string, concurrency int) float64 {
 		cmd := exec.CommandContext(b.Context(), program, "-m", "m", "-i", protocol, "-u", addr, "--shape", "INPUT:128",
@@ -75,7 +75,7 @@ func number(b *testing.B, pattern, text string) float64 {
 		b.Fatalf("%s is not in:\n%s", pattern, text)
 	}
 	n, err := strconv.ParseFloat(match[1], 64)
-	must(b, err)
+	rig.Check(b, err)
 	return n
 }
 
@@ -107,18 +107,16 @@ func BenchmarkLargeRequest(b *testing.B) {
 	_, berth := attach(b, repo)
 	berth.Load("sum", "")
 	kib := func(field string) float64 {
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", berth.PID()))
-		must(b, err)
-		return number(b, field+`:\s*(\d+) kB`, string(status))
+		return number(b, field+`:\s*(\d+) kB`, rig.ReadFile(b, "/proc", strconv.Itoa(berth.PID()), "status"))
 	}
 	before := kib("VmRSS")
 
 	header := `{"inputs":[` + strings.Join(sent, ",") + `]}`
 	req, err := http.NewRequestWithContext(b.Context(), http.MethodPost, berth.URL+"/v2/models/sum/infer", strings.NewReader(header+strings.Repeat("\x01", 4*size)))
-	must(b, err)
+	rig.Check(b, err)
 	req.Header.Set("Inference-Header-Content-Length", strconv.Itoa(len(header)))
 	resp, err := http.DefaultClient.Do(req)
-	must(b, err)
+	rig.Check(b, err)
 	defer resp.Body.Close()
 	if answer, _ := io.ReadAll(resp.Body); !strings.Contains(string(answer), fmt.Sprintf("[%d]", 4*size)) {
 		b.Fatalf("the answer is %s", answer)
@@ -151,7 +149,7 @@ func BenchmarkWarmDuringLoad(b *testing.B) {
 		quiet = append(quiet, during(func() { time.Sleep(*roundTime) })...)
 		var err error
 		loading = append(loading, during(func() { _, err = berth.Infer(rig.Model{Name: "cold"}) })...)
-		must(b, err)
+		rig.Check(b, err)
 		berth.Evict("cold")
 	}
 	b.ReportMetric(0, "ns/op")

@@ -36,11 +36,11 @@ func (s site) buffered(t *testing.T) {
 // The refusals come while the model answers nothing, and those in its queue are served afterwards.
 func (s site) queue(t *testing.T) {
 	answer := s.MustInfer(held)
-	must(t, syscall.Kill(answer.PID, syscall.SIGSTOP))
+	rig.Check(t, syscall.Kill(answer.PID, syscall.SIGSTOP))
 	replies, leave := gather(t, throng, s.ask(held))
 	defer leave()
 	expect(t, "a full queue", replies, throng-queue, "429", "limits.queue", "Retry-After=1")
-	must(t, syscall.Kill(answer.PID, syscall.SIGCONT))
+	rig.Check(t, syscall.Kill(answer.PID, syscall.SIGCONT))
 	for range queue {
 		rig.Mentions(t, (<-replies).text, "200 ", "OUTPUT")
 	}

@@ -75,21 +75,14 @@ func capMemory(t *testing.T, pid int) procfs.ProcStatus {
 		room *= 4 // for the race detector's shadow of the heap
 	}
 	limit := status.VmData + room
-	must(t, unix.Prlimit(pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: limit, Max: limit}, nil))
+	rig.Check(t, unix.Prlimit(pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: limit, Max: limit}, nil))
 	return status
 }
 
 func statusOf(t *testing.T, pid int) procfs.ProcStatus {
 	process, err := procfs.NewProc(pid)
-	must(t, err)
+	rig.Check(t, err)
 	status, err := process.NewStatus()
-	must(t, err)
+	rig.Check(t, err)
 	return status
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

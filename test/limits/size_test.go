@@ -51,10 +51,10 @@ func (s site) body(t *testing.T) {
 func bomb(t *testing.T, encoding string) []byte {
 	var block bytes.Buffer
 	w, err := flate.NewWriter(&block, flate.BestCompression)
-	must(t, err)
+	rig.Check(t, err)
 	_, err = w.Write(make([]byte, rig.MiB))
-	must(t, err)
-	must(t, w.Flush())
+	rig.Check(t, err)
+	rig.Check(t, w.Flush())
 	header := map[string]string{"gzip": "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff", "deflate": "\x78\xda"}[encoding]
 	return append([]byte(header), bytes.Repeat(block.Bytes(), 2<<10)...)
 }
@@ -77,7 +77,7 @@ func (s site) nesting(t *testing.T) {
 	const depth, tooDeep = 400_000, "nested more than 1000 deep"
 	deep := strings.Repeat("[", depth) + strings.Repeat("]", depth)
 	override, err := json.Marshal(map[string]any{"parameters": map[string]string{"config": `{"input": ` + deep + "}"}})
-	must(t, err)
+	rig.Check(t, err)
 	for _, c := range []struct{ what, path, body, phrase string }{
 		{"a tensor", inferPath, `{"inputs": [{"name": "INPUT", "datatype": "INT64", "shape": [1], "data": ` + deep + "}]}", tooDeep},
 		{"parameters", inferPath, `{"parameters": {"a": ` + deep + `}, "inputs": []}`, tooDeep},
@@ -91,7 +91,7 @@ func (s site) nesting(t *testing.T) {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
 	_, err = io.WriteString(w, deep)
-	must(t, errors.Join(err, w.Close()))
+	rig.Check(t, errors.Join(err, w.Close()))
 	for header, body := range map[string]string{
 		"Content-Encoding: gzip":                                        packed.String(),
 		fmt.Sprint("Inference-Header-Content-Length: ", len(deep)):      deep + "tensor",
@@ -105,7 +105,7 @@ func (s site) nesting(t *testing.T) {
 	rig.Mentions(t, s.post(t.Context(), inferPath, []byte(binary+deep[:4000]), fmt.Sprint("Inference-Header-Content-Length: ", len(binary))), "200 ")
 
 	request, err := proto.Marshal(&pb.ModelInferRequest{ModelName: plain.Name})
-	must(t, err)
+	rig.Check(t, err)
 	request = append(request, bytes.Repeat(protowire.AppendTag(nil, 15, protowire.StartGroupType), 3*rig.MiB)...)
 	for _, method := range inferMethods {
 		refused(t, "groups to "+method, crowd, func(ctx context.Context) string {
@@ -126,7 +126,7 @@ func (s site) header(t *testing.T) {
 		refused(t, what, crowd, func(ctx context.Context) string { return s.sendHTTP(ctx, c.start, c.rest()) }, "431", "Header Fields Too Large")
 	}
 	client, err := tritonclient.NewGRPC(s.GRPC)
-	must(t, err)
+	rig.Check(t, err)
 	defer client.Close()
 	long := tritonclient.WithHeader("long", strings.Repeat("x", rig.MiB))
 	refused(t, "metadata", crowd, func(ctx context.Context) string {

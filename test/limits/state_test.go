@@ -29,11 +29,11 @@ func TestServeRefusesAStateFileThatItCannotTrustAndLeavesIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			berth := rig.NewBerth(t, rig.BerthOptions{Repository: repo.Dir})
 			fresh, err := store.Open(berth.State)
-			must(t, err)
+			rig.Check(t, err)
 			path := filepath.Join(berth.State, "berth.db")
-			must(t, errors.Join(fresh.Close(), c.spoil(path)))
+			rig.Check(t, errors.Join(fresh.Close(), c.spoil(path)))
 			before, err := os.ReadFile(path)
-			must(t, err)
+			rig.Check(t, err)
 
 			berth.Launch()
 			if status := berth.Wait(); status <= 0 {

@@ -100,7 +100,7 @@ func (p *page) step(name string, do func(t *testing.T, p *page)) {
 
 func (p *page) do(steps ...chromedp.Action[chromedp.Void]) {
 	p.t.Helper()
-	must(p.t, chromedp.Do(p.ctx, steps...))
+	rig.Check(p.t, chromedp.Do(p.ctx, steps...))
 }
 
 // script formats JavaScript with each argument as a JSON literal, and with $ and $$ as in a browser's console.
@@ -115,7 +115,7 @@ func script(format string, args ...any) string {
 func eval[T any](p *page, format string, args ...any) T {
 	p.t.Helper()
 	result, err := chromedp.Run(p.ctx, chromedp.Evaluate[T](script(format, args...), chromedp.EvalAwaitPromise))
-	must(p.t, err)
+	rig.Check(p.t, err)
 	return result
 }
 
@@ -177,6 +177,6 @@ func (p *page) shoot(name string) {
 	}
 	p.await(`document.getAnimations().every(a => a instanceof CSSAnimation)`)
 	picture, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
-	must(p.t, err)
+	rig.Check(p.t, err)
 	rig.WriteFile(p.t, filepath.Join(*screenshots, name+".png"), string(picture))
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -97,18 +96,15 @@ func (c *crowd) Events(ctx context.Context, _ uint64) iter.Seq[api.Event] {
 // serve puts the real proxy before the crowd, and returns its address.
 func (c *crowd) serve(t *testing.T) string {
 	state, err := store.Open(t.TempDir())
-	must(t, err)
+	rig.Check(t, err)
 	front, err := proxy.New(t.Context(), proxy.Options{Config: config.Default(), Scheduler: c, Store: state, Logger: zap.NewNop(), Registry: prometheus.NewRegistry()})
-	must(t, err)
-	web, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	rpc, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	rig.Check(t, err)
+	web, rpc := rig.Listen(t), rig.Listen(t)
 	served := make(chan error)
 	go func() { served <- front.Serve(t.Context(), web, rpc) }()
 	t.Cleanup(func() {
-		must(t, <-served)
-		must(t, state.Close())
+		rig.Check(t, <-served)
+		rig.Check(t, state.Close())
 	})
 	return web.Addr().String()
 }

@@ -5,8 +5,6 @@ package ops
 import (
 	"maps"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -123,12 +121,9 @@ models: [{name: first, memory: 8GiB}, {name: second, memory: 8GiB}]`})
 }
 
 func checkDocumented(t *testing.T, s scrape) {
-	doc, err := os.ReadFile(filepath.Join(rig.Root(t), "docs", "observability.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	doc := rig.ReadFile(t, rig.Root(t), "docs", "observability.md")
 	documented := map[string]string{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `(berth_\\w+)` \\| (\\w+) \\|([^|]*)\\|").FindAllStringSubmatch(string(doc), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `(berth_\\w+)` \\| (\\w+) \\|([^|]*)\\|").FindAllStringSubmatch(doc, -1) {
 		labels := regexp.MustCompile(`\w+`).FindAllString(row[3], -1)
 		slices.Sort(labels)
 		documented[row[1]] = strings.Join(append([]string{row[2]}, labels...), " ")

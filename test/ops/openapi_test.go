@@ -33,7 +33,7 @@ func (c *contract) call(status int, method, path, name, body string) {
 		c.validate(operation.RequestBody.Value.Content.Get("application/json"), body, openapi3.VisitAsRequest())
 	}
 	reply, err := c.berth.Do(c.Context(), method, "/admin/v1"+strings.ReplaceAll(path, "{name}", name), body)
-	must(c.T, err)
+	rig.Check(c.T, err)
 	if reply.Status != status {
 		c.Fatalf("%s %s for %q gives %v, want %d", method, path, name, reply, status)
 	}
@@ -53,7 +53,7 @@ func (c *contract) call(status int, method, path, name, body string) {
 func (c *contract) validate(media *openapi3.MediaType, text string, as openapi3.SchemaValidationOption) {
 	c.Helper()
 	var value any
-	must(c.T, json.Unmarshal([]byte(text), &value))
+	rig.Check(c.T, json.Unmarshal([]byte(text), &value))
 	if err := media.Schema.Value.VisitJSON(value, as, openapi3.EnableFormatValidation()); err != nil {
 		c.Errorf("%s\ndoes not fit openapi.yaml: %v", text, err)
 	}
@@ -64,10 +64,10 @@ func (c *contract) events() {
 	operation := c.doc.Paths.Value("/events").Get
 	c.called[operation] = true
 	req, err := http.NewRequestWithContext(c.Context(), http.MethodGet, c.berth.URL+"/admin/v1/events?after=0", nil)
-	must(c.T, err)
+	rig.Check(c.T, err)
 	req.Header.Set("Authorization", "Bearer "+c.berth.Key)
 	resp, err := (&http.Client{Timeout: rig.Patience}).Do(req)
-	must(c.T, err)
+	rig.Check(c.T, err)
 	defer resp.Body.Close()
 	for lines := bufio.NewScanner(resp.Body); lines.Scan(); {
 		if data, ok := strings.CutPrefix(lines.Text(), "data: "); ok {
@@ -90,8 +90,8 @@ auth: {keys: [{key: secret, role: admin}]}
 models: [{name: huge, memory: 1TiB}, {name: large, memory: 7GiB}]`,
 	})
 	doc, err := openapi3.NewLoader().LoadFromData([]byte(berth.Get("/admin/v1/openapi.json").Body))
-	must(t, err)
-	must(t, doc.Validate(t.Context()))
+	rig.Check(t, err)
+	rig.Check(t, doc.Validate(t.Context()))
 	c := &contract{t, berth, doc, map[*openapi3.Operation]bool{}}
 
 	c.call(200, "GET", "/models/{name}/explain", "m", "")

@@ -3,113 +3,23 @@
 package ops
 
 import (
-	"context"
 	"encoding/hex"
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	otlp "go.opentelemetry.io/proto/otlp/collector/trace/v1"
-	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/berth-gateway/berth/test/rig"
 	pb "github.com/berth-gateway/berth/tritonclient/inference"
 )
-
-// collector takes OTLP over gRPC or HTTP.
-type collector struct {
-	otlp.UnimplementedTraceServiceServer
-	mu    sync.Mutex
-	spans []*tracepb.Span
-}
-
-func (c *collector) Export(_ context.Context, req *otlp.ExportTraceServiceRequest) (*otlp.ExportTraceServiceResponse, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, resource := range req.ResourceSpans {
-		for _, scope := range resource.ScopeSpans {
-			c.spans = append(c.spans, scope.Spans...)
-		}
-	}
-	return &otlp.ExportTraceServiceResponse{}, nil
-}
-
-func (c *collector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var req otlp.ExportTraceServiceRequest
-	if body, err := io.ReadAll(r.Body); err != nil || r.URL.Path != "/v1/traces" || proto.Unmarshal(body, &req) != nil {
-		w.WriteHeader(http.StatusBadRequest)
-		return
-	}
-	_, _ = c.Export(r.Context(), &req)
-}
-
-func (c *collector) find(match func(*tracepb.Span) bool) []*tracepb.Span {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	found := slices.DeleteFunc(slices.Clone(c.spans), func(s *tracepb.Span) bool { return !match(s) })
-	slices.SortFunc(found, func(a, b *tracepb.Span) int { return int(a.StartTimeUnixNano - b.StartTimeUnixNano) })
-	return found
-}
-
-// request waits for a request's own span, which is the last of its spans to end.
-func (c *collector) request(t *testing.T, id string) *tracepb.Span {
-	t.Helper()
-	var found []*tracepb.Span
-	rig.Eventually(t, "the span of request "+id, func() bool {
-		found = c.find(func(s *tracepb.Span) bool { return attribute(s, "berth.request_id") == id })
-		return len(found) > 0
-	})
-	return found[0]
-}
-
-// tree writes a span and those below it, like infer(wait(load) triton). A failed one has a "!".
-func (c *collector) tree(span *tracepb.Span) string {
-	var children []string
-	for _, child := range c.children(span) {
-		children = append(children, c.tree(child))
-	}
-	name := span.Name
-	if span.Status.GetCode() == tracepb.Status_STATUS_CODE_ERROR {
-		name += "!"
-	}
-	if children == nil {
-		return name
-	}
-	return name + "(" + strings.Join(children, " ") + ")"
-}
-
-func (c *collector) children(span *tracepb.Span) []*tracepb.Span {
-	return c.find(func(s *tracepb.Span) bool { return slices.Equal(s.ParentSpanId, span.SpanId) })
-}
-
-func (c *collector) wantTree(t *testing.T, id, want string) *tracepb.Span {
-	t.Helper()
-	span := c.request(t, id)
-	if got := c.tree(span); got != want {
-		t.Fatalf("the spans are %s, want %s", got, want)
-	}
-	return span
-}
-
-func attribute(span *tracepb.Span, key string) string {
-	for _, a := range span.Attributes {
-		if a.Key == key {
-			return a.Value.GetStringValue()
-		}
-	}
-	return ""
-}
 
 // logged waits for the log's line about a request.
 func logged(t *testing.T, berth *rig.Berth, id string) (entry map[string]any) {
@@ -128,21 +38,14 @@ func logged(t *testing.T, berth *rig.Berth, id string) (entry map[string]any) {
 func post(t *testing.T, url, body string, header http.Header) (id, answer string) {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body))
-	must(t, err)
+	rig.Check(t, err)
 	req.Header = header
 	resp, err := http.DefaultClient.Do(req)
-	must(t, err)
+	rig.Check(t, err)
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)
-	must(t, err)
+	rig.Check(t, err)
 	return resp.Header.Get("X-Request-Id"), string(text)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 const (
@@ -185,7 +88,7 @@ models: [{name: first, memory: 5GiB}, {name: second, memory: 5GiB}]`,
 		return post(t, berth.URL+"/v2/models/"+model+"/infer", rig.Request{Model: first, Input: []int64{1}}.JSON(), header)
 	}
 	conn, err := grpc.NewClient(berth.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
+	rig.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
 	client := pb.NewGRPCInferenceServiceClient(conn)
 
@@ -241,23 +144,21 @@ models: [{name: first, memory: 5GiB}, {name: second, memory: 5GiB}]`,
 	})
 	t.Run("each message of a stream", func(t *testing.T) {
 		stream, err := client.ModelStreamInfer(t.Context())
-		must(t, err)
-		must(t, stream.Send(&pb.ModelInferRequest{ModelName: "spy", Id: "message-1"}))
+		rig.Check(t, err)
+		rig.Check(t, stream.Send(&pb.ModelInferRequest{ModelName: "spy", Id: "message-1"}))
 		spans.wantTree(t, "message-1", "ModelStreamInfer(triton!)")
 	})
 	t.Run("other calls", func(t *testing.T) {
 		id, _ := post(t, berth.URL+"/admin/v1/models/second/evict", "", nil)
 		spans.wantTree(t, id, "POST /admin/v1/models/:name/evict")
 		_, err := client.ServerMetadata(metadata.AppendToOutgoingContext(t.Context(), "x-request-id", "asked"), &pb.ServerMetadataRequest{})
-		must(t, err)
+		rig.Check(t, err)
 		if line := logged(t, berth, "asked"); line["method"] != "ServerMetadata" || strings.Contains(berth.Log(), "/v2/health") {
 			t.Errorf("the log should have this call and no probe: %s", berth.Log())
 		}
 	})
 	t.Run("over gRPC, flushed at the end", func(t *testing.T) {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		server := grpc.NewServer()
+		listener, server := rig.Listen(t), grpc.NewServer()
 		otlp.RegisterTraceServiceServer(server, spans)
 		go server.Serve(listener) //nolint:errcheck // it ends with Stop
 		defer server.Stop()

@@ -24,7 +24,7 @@ func TestAliases(t *testing.T) {
 	berth, _ := startBerth(t, rig.NewRepository(t, blue, green, sums, broken), "aliases: [{name: prod, model: blue}]")
 	put := func(name, body string) *rig.Reply {
 		reply, err := berth.Do(t.Context(), http.MethodPut, "/admin/v1/aliases/"+name, body)
-		must(t, err)
+		rig.Check(t, err)
 		return reply
 	}
 	answers := func(m rig.Model) bool {
@@ -33,7 +33,7 @@ func TestAliases(t *testing.T) {
 	}
 
 	t.Run("a switch loads first and fails no request", func(t *testing.T) {
-		wantReply(t, berth.Get("/v2/models/prod"), 200, `"name":"blue"`)
+		rig.WantReply(t, berth.Get("/v2/models/prod"), 200, `"name":"blue"`)
 		ctx, stop := context.WithCancel(t.Context())
 		var clients errgroup.Group
 		for range 2 {
@@ -47,26 +47,26 @@ func TestAliases(t *testing.T) {
 				return nil
 			})
 		}
-		wantReply(t, put("prod", `{"model": "broken"}`), 503, "alias 'prod' is unchanged")
+		rig.WantReply(t, put("prod", `{"model": "broken"}`), 503, "alias 'prod' is unchanged")
 		stayed := answers(blue)
-		wantReply(t, put("prod", `{"model": "green"}`), 200, "green")
+		rig.WantReply(t, put("prod", `{"model": "green"}`), 200, "green")
 		switched := answers(green)
 		stop()
-		if must(t, clients.Wait()); !stayed || !switched {
+		if rig.Check(t, clients.Wait()); !stayed || !switched {
 			t.Errorf("stayed %t, switched %t", stayed, switched)
 		}
 	})
 
 	t.Run("a shadow gets each protocol's requests", func(t *testing.T) {
-		wantReply(t, put("both", `{"model": "green", "shadow": {"model": "sums", "share": 1}}`), 200, "")
+		rig.WantReply(t, put("both", `{"model": "green", "shadow": {"model": "sums", "share": 1}}`), 200, "")
 		both := rig.Model{Name: "both"}
 		_, err := berth.Send(t.Context(), rig.Request{Model: both, Input: []int64{1}})
-		must(t, err) // though the shadow refuses what is not a sequence
+		rig.Check(t, err) // though the shadow refuses what is not a sequence
 		rig.Eventually(t, "the refusal", func() bool {
 			return strings.Contains(berth.Get("/metrics").Body, `code="400",model="sums",protocol="shadow"} 1`)
 		})
 
-		wantReply(t, put("both", `{"model": "sums", "shadow": {"model": "green", "share": 1}}`), 200, "")
+		rig.WantReply(t, put("both", `{"model": "sums", "shadow": {"model": "green", "share": 1}}`), 200, "")
 		_, _ = grpcClient(t, berth.GRPC).ModelInfer(patient(t), rigRequest(both.Name, 1, nil))
 		openStream(patient(t), t, berth).send(both, 1, nil)
 		rig.Eventually(t, "both copies", func() bool {
@@ -78,7 +78,7 @@ func TestAliases(t *testing.T) {
 		s, both := openStream(patient(t), t, berth), rig.Model{Name: "both"}
 		s.send(both, 1, map[string]any{"sequence_id": 9, "sequence_start": true})
 		s.expect(sums, 1)
-		wantReply(t, put("both", `{"model": "blue"}`), 200, "")
+		rig.WantReply(t, put("both", `{"model": "blue"}`), 200, "")
 		s.send(both, 2, map[string]any{"sequence_id": 9, "sequence_end": true})
 		s.send(both, 5, nil)
 		s.expect(sums, 3)

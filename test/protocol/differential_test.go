@@ -18,7 +18,7 @@ func TestNVIDIAsClientsCannotTellBerthFromTriton(t *testing.T) {
 	t.Parallel()
 	repo := newRepository(t)
 	for _, name := range []string{"idle", "spare"} {
-		must(t, os.CopyFS(filepath.Join(repo.Dir, name), os.DirFS("testdata/models/echo")))
+		rig.Check(t, os.CopyFS(filepath.Join(repo.Dir, name), os.DirFS("testdata/models/echo")))
 		repo.Remove(name + "/2")
 	}
 	flags := []string{"--http-header-forward-pattern=x-.*", "--grpc-header-forward-pattern=x-.*"}
@@ -32,5 +32,5 @@ func TestNVIDIAsClientsCannotTellBerthFromTriton(t *testing.T) {
 	suite.Env = append(os.Environ(), "TRITON="+triton.HTTP+" "+triton.GRPC, "BERTH="+berth.HTTP+" "+berth.GRPC, "no_proxy=*")
 	output, err := suite.CombinedOutput()
 	t.Logf("%s", output)
-	must(t, err)
+	rig.Check(t, err)
 }

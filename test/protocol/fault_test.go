@@ -24,14 +24,14 @@ func TestRequestsOutliveWorkersAndServers(t *testing.T) {
 	m := rig.Model{Name: "m", Size: rig.GiB}
 	berth, gpus := startBerth(t, newRepository(t, m), "")
 	client := grpcClient(t, berth.GRPC)
-	killWorker := func() { must(t, syscall.Kill(berth.MustInfer(m).PID, syscall.SIGKILL)) }
+	killWorker := func() { rig.Check(t, syscall.Kill(berth.MustInfer(m).PID, syscall.SIGKILL)) }
 
 	t.Run("a dead worker, which Triton still calls ready", func(t *testing.T) {
 		killWorker()
 		berth.MustInfer(m)
 		killWorker()
 		_, err := client.ModelInfer(patient(t), rigRequest(m.Name, 1, nil))
-		must(t, err)
+		rig.Check(t, err)
 		s := openStream(patient(t), t, berth)
 		killWorker()
 		s.send(m, 1, nil)
@@ -39,16 +39,16 @@ func TestRequestsOutliveWorkersAndServers(t *testing.T) {
 	})
 
 	t.Run("a server that dies in mid-request", func(t *testing.T) {
-		wantReply(t, berth.Post("/v2/models/script/infer", scriptJSON("kill-server-once "+filepath.Join(t.TempDir(), "http"))), 200, "DONE")
+		rig.WantReply(t, berth.Post("/v2/models/script/infer", scriptJSON("kill-server-once "+filepath.Join(t.TempDir(), "http"))), 200, "DONE")
 		_, err := client.ModelInfer(patient(t), scriptRequest("kill-server-once "+filepath.Join(t.TempDir(), "grpc")))
-		must(t, err)
+		rig.Check(t, err)
 	})
 
 	t.Run("bad input, and names that Triton would take for a second copy", func(t *testing.T) {
 		awaitServers(t, berth)
 		worker, loads := berth.MustInfer(m).PID, len(gpus.Loads())
-		wantReply(t, berth.Post("/v2/models/m/infer", "{"), 500, "failed to parse")
-		wantReply(t, berth.Post("/v2/models/m/versions/7/infer", "{}"), 404, "version 7")
+		rig.WantReply(t, berth.Post("/v2/models/m/infer", "{"), 500, "failed to parse")
+		rig.WantReply(t, berth.Post("/v2/models/m/versions/7/infer", "{}"), 404, "version 7")
 		_, err := client.RepositoryModelLoad(patient(t), &pb.RepositoryModelLoadRequest{ModelName: "m/"})
 		if status.Code(err) != codes.InvalidArgument || berth.MustInfer(m).PID != worker || len(gpus.Loads()) != loads {
 			t.Errorf("got %v, and the loads are %v", err, gpus.Loads())

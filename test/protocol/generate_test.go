@@ -22,12 +22,12 @@ func TestFaultsOnTheGenerateRoutes(t *testing.T) {
 			generate := func() *rig.Reply { return berth.Post("/v2/models/grower/"+action, `{"INPUT": 1}`) }
 
 			berth.MustInfer(idle)
-			wantReply(t, generate(), 400, "out of memory")
+			rig.WantReply(t, generate(), 400, "out of memory")
 			berth.AwaitEvent(api.EventEviction, idle.Name, "ran out of memory while serving")
-			wantReply(t, generate(), 200, "OUTPUT")
+			rig.WantReply(t, generate(), 200, "OUTPUT")
 
-			must(t, syscall.Kill(berth.MustInfer(grower).PID, syscall.SIGKILL))
-			wantReply(t, generate(), 200, "OUTPUT")
+			rig.Check(t, syscall.Kill(berth.MustInfer(grower).PID, syscall.SIGKILL))
+			rig.WantReply(t, generate(), 200, "OUTPUT")
 		})
 	}
 }

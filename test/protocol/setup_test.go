@@ -21,7 +21,7 @@ import (
 // newRepository returns one with the models of testdata, and those given.
 func newRepository(t *testing.T, models ...rig.Model) *rig.Repository {
 	repo := rig.NewRepository(t, models...)
-	must(t, os.CopyFS(repo.Dir, os.DirFS("testdata/models")))
+	rig.Check(t, os.CopyFS(repo.Dir, os.DirFS("testdata/models")))
 	return repo
 }
 
@@ -42,7 +42,7 @@ func awaitServers(t *testing.T, berth *rig.Berth) {
 func dial(t *testing.T, addr string) *grpc.ClientConn {
 	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
-	must(t, err)
+	rig.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -91,18 +91,4 @@ func scriptJSON(order string) string {
 func awaitFile(t *testing.T, path string) {
 	t.Helper()
 	rig.Eventually(t, filepath.Base(path), func() bool { _, err := os.Stat(path); return err == nil })
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantReply(t *testing.T, reply *rig.Reply, status int, text string) {
-	t.Helper()
-	if reply.Status != status || !strings.Contains(reply.Body, text) {
-		t.Fatalf("got %.500v, want %d with %q", reply, status, text)
-	}
 }

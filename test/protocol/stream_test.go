@@ -27,20 +27,20 @@ type stream struct {
 
 func openStream(ctx context.Context, t *testing.T, berth *rig.Berth) stream {
 	s, err := grpcClient(t, berth.GRPC).ModelStreamInfer(ctx)
-	must(t, err)
+	rig.Check(t, err)
 	return stream{s, t}
 }
 
 func (s stream) send(m rig.Model, input int64, parameters map[string]any) {
 	s.t.Helper()
-	must(s.t, s.Send(rigRequest(m.Name, input, parameters)))
+	rig.Check(s.t, s.Send(rigRequest(m.Name, input, parameters)))
 }
 
 // expect reads the next response, which must be m's answer to input.
 func (s stream) expect(m rig.Model, input int64) {
 	s.t.Helper()
 	r, err := s.Recv()
-	must(s.t, err)
+	rig.Check(s.t, err)
 	raw := r.GetInferResponse().GetRawOutputContents()
 	if len(raw) != 1 || int64(binary.LittleEndian.Uint64(raw[0])) != m.Want(input)[0] {
 		s.t.Fatalf("got %v, want %s's answer to %d", r, m.Name, input)
@@ -82,8 +82,8 @@ func TestStreams(t *testing.T) {
 		for range words.Stream - 1 {
 			s.expect(words, 1)
 		}
-		wantReply(t, <-evicted, 200, `"replicas":[]`)
-		must(t, s.CloseSend())
+		rig.WantReply(t, <-evicted, 200, `"replicas":[]`)
+		rig.Check(t, s.CloseSend())
 		if r, err := s.Recv(); err != io.EOF { //nolint:errorlint // Recv returns it bare
 			t.Fatalf("got %v and %v, want the end, and not the empty response that only Berth asked for", r, err)
 		}
@@ -98,10 +98,10 @@ func TestStreams(t *testing.T) {
 		s.send(sums, 2, map[string]any{"sequence_id": 1})
 		s.expect(sums, 3)
 		answer, err := berth.Send(t.Context(), rig.Request{Model: sums, Input: []int64{4}, Parameters: map[string]any{"sequence_id": 1, "sequence_end": true}})
-		if must(t, err); !slices.Equal(answer.Output, sums.Want(7)) {
+		if rig.Check(t, err); !slices.Equal(answer.Output, sums.Want(7)) {
 			t.Errorf("the last step, over HTTP, gave %v", answer.Output)
 		}
-		wantReply(t, <-evicted, 200, `"replicas":[]`)
+		rig.WantReply(t, <-evicted, 200, `"replicas":[]`)
 	})
 
 	t.Run("triton_grpc_error ends it and crashes nothing", func(t *testing.T) {
@@ -121,7 +121,9 @@ func TestStreams(t *testing.T) {
 
 	t.Run("cancelling reaches the model", func(t *testing.T) {
 		for name, call := range map[string]func(context.Context, *pb.ModelInferRequest){
-			"stream": func(ctx context.Context, req *pb.ModelInferRequest) { must(t, openStream(ctx, t, berth).Send(req)) },
+			"stream": func(ctx context.Context, req *pb.ModelInferRequest) {
+				rig.Check(t, openStream(ctx, t, berth).Send(req))
+			},
 			"unary": func(ctx context.Context, req *pb.ModelInferRequest) {
 				client := grpcClient(t, berth.GRPC)
 				go func() { _, _ = client.ModelInfer(ctx, req) }()

@@ -42,9 +42,9 @@ func TestManyServersLookLikeOne(t *testing.T) {
 			berth.MustInfer(both)
 		}
 		rig.Eventually(t, "ten in all", func() bool { return strings.Contains(berth.Get("/v2/models/both/stats").Body, `"inference_count":10,`) })
-		wantReply(t, tritons[0].Get("/v2/models/both/stats"), 200, `"inference_count":5,`)
+		rig.WantReply(t, tritons[0].Get("/v2/models/both/stats"), 200, `"inference_count":5,`)
 		reply, err := client.ModelStatistics(patient(t), new(pb.ModelStatisticsRequest))
-		if must(t, err); reply.GetModelStats()[0].GetBatchStats()[0].GetComputeInfer().GetCount() != 10 {
+		if rig.Check(t, err); reply.GetModelStats()[0].GetBatchStats()[0].GetComputeInfer().GetCount() != 10 {
 			t.Errorf("over gRPC they are %v", reply.GetModelStats()[0])
 		}
 	})
@@ -53,24 +53,24 @@ func TestManyServersLookLikeOne(t *testing.T) {
 		berth.PostJSON("/v2/logging", `{"log_format": "ISO8601"}`, nil)
 		berth.PostJSON("/v2/models/both/trace/setting", `{"trace_rate": "77"}`, nil)
 		_, err := client.SystemSharedMemoryRegister(patient(t), &pb.SystemSharedMemoryRegisterRequest{Name: "in", Key: sharedInt(t, 42), ByteSize: 8})
-		must(t, err)
+		rig.Check(t, err)
 
 		tritons[1].Restart()
 		for _, s := range tritons {
 			rig.Eventually(t, "the model's settings", func() bool { return strings.Contains(s.Get("/v2/models/both/trace/setting").Body, `"77"`) })
-			wantReply(t, s.Get("/v2/logging"), 200, "ISO8601")
+			rig.WantReply(t, s.Get("/v2/logging"), 200, "ISO8601")
 		}
 		for range 4 {
-			wantReply(t, berth.Post("/v2/models/both/infer", `{"inputs": [{"name": "INPUT", "datatype": "INT64", "shape": [1],
+			rig.WantReply(t, berth.Post("/v2/models/both/infer", `{"inputs": [{"name": "INPUT", "datatype": "INT64", "shape": [1],
 				"parameters": {"shared_memory_region": "in", "shared_memory_byte_size": 8}}]}`), 200, fmt.Sprint(both.Want(42)))
 		}
 
 		register := fmt.Sprintf(`{"key": %q, "byte_size": 8}`, sharedInt(t, 0))
 		tritons[1].PostJSON("/v2/systemsharedmemory/region/taken/register", register, nil)
-		wantReply(t, berth.Post("/v2/systemsharedmemory/region/taken/register", register), 400, "from server s1")
-		wantReply(t, tritons[0].Get("/v2/systemsharedmemory/region/taken/status"), 404, "")
+		rig.WantReply(t, berth.Post("/v2/systemsharedmemory/region/taken/register", register), 400, "from server s1")
+		rig.WantReply(t, tritons[0].Get("/v2/systemsharedmemory/region/taken/status"), 404, "")
 		berth.PostJSON("/v2/systemsharedmemory/unregister", "", nil)
-		wantReply(t, tritons[1].Get("/v2/systemsharedmemory/status"), 200, "[]")
+		rig.WantReply(t, tritons[1].Get("/v2/systemsharedmemory/status"), 200, "[]")
 	})
 
 	t.Run("a model unloaded behind Berth's back is loaded again", func(t *testing.T) {
@@ -78,13 +78,13 @@ func TestManyServersLookLikeOne(t *testing.T) {
 		for _, s := range tritons {
 			s.Unload("script")
 		}
-		wantReply(t, berth.Post("/v2/models/script/infer", scriptJSON("say two")), 200, "two")
+		rig.WantReply(t, berth.Post("/v2/models/script/infer", scriptJSON("say two")), 200, "two")
 	})
 
 	t.Run("reflection lists the services", func(t *testing.T) {
 		s, err := reflection.NewServerReflectionClient(dial(t, berth.GRPC)).ServerReflectionInfo(patient(t))
-		must(t, err)
-		must(t, s.Send(&reflection.ServerReflectionRequest{MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{
+		rig.Check(t, err)
+		rig.Check(t, s.Send(&reflection.ServerReflectionRequest{MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{
 			FileContainingSymbol: "inference.GRPCInferenceService",
 		}}))
 		if r, err := s.Recv(); len(r.GetFileDescriptorResponse().GetFileDescriptorProto()) == 0 {
@@ -98,7 +98,7 @@ func TestManyServersLookLikeOne(t *testing.T) {
 // sharedInt returns the key of a shared memory object that holds n.
 func sharedInt(t *testing.T, n uint64) string {
 	key := fmt.Sprintf("/berth_protocol_%d_%d", os.Getpid(), n)
-	must(t, os.WriteFile("/dev/shm"+key, binary.LittleEndian.AppendUint64(nil, n), 0o600))
+	rig.Check(t, os.WriteFile("/dev/shm"+key, binary.LittleEndian.AppendUint64(nil, n), 0o600))
 	t.Cleanup(func() { os.Remove("/dev/shm" + key) })
 	return key
 }
@@ -112,16 +112,16 @@ func TestAModelSeenBeforeIsDescribedWithoutALoad(t *testing.T) {
 	client := grpcClient(t, berth.GRPC)
 
 	t.Run("not even after a restart, until its files change", func(t *testing.T) {
-		wantReply(t, berth.Get("/v2/models/m/ready"), 200, "")
-		wantReply(t, berth.Post("/v2/repository/index", ""), 200, `{"name":"m","version":"1","state":"READY"}`)
+		rig.WantReply(t, berth.Get("/v2/models/m/ready"), 200, "")
+		rig.WantReply(t, berth.Post("/v2/repository/index", ""), 200, `{"name":"m","version":"1","state":"READY"}`)
 		if len(gpus.Loads()) != 0 {
 			t.Fatal("asking whether it is ready loaded it")
 		}
 		metadata, config := berth.Get("/v2/models/m").Body, berth.Get("/v2/models/m/config").Body
 		berth.Evict(m.Name)
 		berth.Restart()
-		wantReply(t, berth.Get("/v2/models/m"), 200, metadata)
-		wantReply(t, berth.Get("/v2/models/m/versions/1/config"), 200, config)
+		rig.WantReply(t, berth.Get("/v2/models/m"), 200, metadata)
+		rig.WantReply(t, berth.Get("/v2/models/m/versions/1/config"), 200, config)
 		if len(gpus.Loads()) != 1 {
 			t.Fatalf("it has been loaded %d times", len(gpus.Loads()))
 		}
@@ -151,18 +151,18 @@ func TestAModelSeenBeforeIsDescribedWithoutALoad(t *testing.T) {
 
 	t.Run("a CUDA region is refused with the reason", func(t *testing.T) {
 		awaitServers(t, berth)
-		wantReply(t, berth.Post("/v2/cudasharedmemory/region/r/register", "{}"), 501, "sees only its own device")
+		rig.WantReply(t, berth.Post("/v2/cudasharedmemory/region/r/register", "{}"), 501, "sees only its own device")
 	})
 }
 
 func testEventsAreFlushedOneByOne(t *testing.T, berth *rig.Berth) {
 	const body = `{"N": 2, "PAUSE_MS": 600000}` // so the second never comes
 	req, err := http.NewRequestWithContext(patient(t), http.MethodPost, berth.URL+"/v2/models/count/generate_stream", strings.NewReader(body))
-	must(t, err)
+	rig.Check(t, err)
 	resp, err := http.DefaultClient.Do(req)
-	must(t, err)
+	rig.Check(t, err)
 	line, err := bufio.NewReader(resp.Body).ReadString('\n')
-	if must(t, err); !strings.HasPrefix(line, `data: {"I":0`) || berth.Model("count").InFlight != 1 {
+	if rig.Check(t, err); !strings.HasPrefix(line, `data: {"I":0`) || berth.Model("count").InFlight != 1 {
 		t.Errorf("got %q, with %d requests in flight", line, berth.Model("count").InFlight)
 	}
 	resp.Body.Close()
