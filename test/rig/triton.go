@@ -12,7 +12,7 @@ import (
 	"github.com/berth-gateway/berth/internal/launch/tether"
 )
 
-// fastLoads takes a Python model's load from 1.5 s to 0.2 s. Models then need a whole config.pbtxt.
+// fastLoads saves a start of Python on each load. Models then need a whole config.pbtxt.
 const fastLoads = "--disable-auto-complete-config"
 
 // TritonOptions says how to run a plain Triton.
