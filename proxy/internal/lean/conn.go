@@ -58,7 +58,7 @@ func (c *conn) serve() {
 		head, err := c.readHead(patience)
 		if err == nil && !c.request.parse(head) {
 			read, _ := c.reader.Peek(c.reader.Buffered())
-			c.server.handoff.give(c.socket, read)
+			c.server.handoff.Give(&handedConn{Conn: c.socket, unread: read})
 			return
 		}
 		if err != nil || !c.respond(len(head)) || !c.state.CompareAndSwap(active, idle) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"sync"
 )
 
 // maxKept bounds the part of a head that Head returns.
@@ -21,41 +20,8 @@ func Head(r *http.Request) []byte {
 
 type headKey struct{}
 
-// handoff is the listener from which net/http gets its connections.
-type handoff struct {
-	addr   net.Addr
-	conns  chan net.Conn
-	closed chan struct{}
-	close  func()
-}
-
-func newHandoff() handoff {
-	closed := make(chan struct{})
-	return handoff{conns: make(chan net.Conn), closed: closed, close: sync.OnceFunc(func() { close(closed) })}
-}
-
-// give passes a connection on, with what has been read of it.
-func (h *handoff) give(socket net.Conn, read []byte) {
-	select {
-	case h.conns <- &handedConn{Conn: socket, unread: read}:
-	case <-h.closed:
-		socket.Close()
-	}
-}
-
-func (h *handoff) Accept() (net.Conn, error) {
-	select {
-	case conn := <-h.conns:
-		return conn, nil
-	case <-h.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (h *handoff) Close() error   { h.close(); return nil }
-func (h *handoff) Addr() net.Addr { return h.addr }
-
-// handedConn needs no lock: net/http changes a connection's state only while nothing reads it.
+// handedConn is a connection that has gone to net/http, with what had been read of it.
+// It needs no lock: net/http changes a connection's state only while nothing reads it.
 type handedConn struct {
 	net.Conn
 	unread  []byte

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/berth-gateway/berth/internal/handoff"
 )
 
 const (
@@ -28,7 +30,7 @@ const (
 // Server is safe for concurrent use.
 type Server struct {
 	full    *http.Server
-	handoff handoff
+	handoff *handoff.Listener // from which full gets its connections; set by Serve
 	closing atomic.Bool
 
 	mu       sync.Mutex
@@ -40,20 +42,20 @@ type Server struct {
 // of full, which must all be set. It takes full over.
 func New(full *http.Server) *Server {
 	full.ConnContext, full.ConnState = withHead, followState
-	return &Server{full: full, handoff: newHandoff(), conns: map[*conn]struct{}{}}
+	return &Server{full: full, conns: map[*conn]struct{}{}}
 }
 
 // Serve is like net/http's, and may be called once.
 func (s *Server) Serve(l net.Listener) error {
 	defer l.Close()
 	s.mu.Lock()
-	s.listener, s.handoff.addr = l, l.Addr()
+	s.listener, s.handoff = l, handoff.New(l.Addr())
 	s.mu.Unlock()
 
 	var full sync.WaitGroup
 	defer full.Wait()
 	defer s.handoff.Close()
-	full.Go(func() { _ = s.full.Serve(&s.handoff) }) // it fails only by being closed
+	full.Go(func() { _ = s.full.Serve(s.handoff) }) // it fails only by being closed
 
 	for !s.closing.Load() {
 		switch socket, err := l.Accept(); {
