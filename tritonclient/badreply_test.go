@@ -15,17 +15,25 @@ import (
 	"github.com/berth-gateway/berth/tritonclient/inference"
 )
 
+// allocated returns the bytes of memory that run asks for.
+func allocated(run func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	run()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
 // refuses checks that read fails with the text, having allocated little.
 func refuses(t *testing.T, want string, read func() (*Result, error)) {
 	t.Helper()
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	result, err := read()
-	runtime.ReadMemStats(&after)
+	var result *Result
+	var err error
+	spent := allocated(func() { result, err = read() })
 	if result != nil || err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, %v; want an error with %q", result, err, want)
 	}
-	if spent := after.TotalAlloc - before.TotalAlloc; spent > 16<<20 {
+	if spent > 16<<20 {
 		t.Errorf("%q: allocated %d bytes", want, spent)
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -112,6 +114,24 @@ func TestAllocationsDoNotGrowWithTheTensor(t *testing.T) {
 		const slack = 2 // a pool may drop its buffer
 		if few, many := testing.AllocsPerRun(10, c.run), testing.AllocsPerRun(10, large[i].run); many > few+slack {
 			t.Errorf("%s: %v allocations, but %v for 64 times the data", c.name, few, many)
+		}
+	}
+}
+
+// Without a ReplyBuffer, new memory is nearly the whole cost of decoding.
+func TestAReplyTakesItsMemoryOnceOrNotAtAll(t *testing.T) {
+	const size = 4 * 3 * 512 * 512
+	once := allocated(func() { runtime.KeepAlive(slices.Grow([]byte(nil), size)) }) // the race detector doubles it
+	for _, c := range codecCases(t, []int64{1, 3, 512, 512}) {
+		most := uint64(size / 10)
+		switch {
+		case strings.HasPrefix(c.name, "new-memory/decode"):
+			most += once
+		case !strings.HasPrefix(c.name, "decode"):
+			continue
+		}
+		if spent := allocated(c.run); spent > most {
+			t.Errorf("%s: allocated %d bytes for a tensor of %d", c.name, spent, size)
 		}
 	}
 }
