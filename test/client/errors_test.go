@@ -81,7 +81,9 @@ func queueFull(t *testing.T, s *suite) {
 	first := <-errs
 	thaw()
 	for range requests - 1 {
-		<-errs
+		if err := <-errs; err != nil {
+			fails(t, err, tc.ErrQueueFull, "")
+		}
 	}
 	fails(t, first, tc.ErrQueueFull, "Exceeds maximum queue size")
 }

@@ -65,7 +65,8 @@ func streams(t *testing.T, s *suite) {
 	equal(t, "well", heard(results))
 	fails(t, errors.Join(errs...), nil, "lost for words")
 
-	for range s.InferStream(ctx, say(t, "... break")) {
+	for _, err := range s.InferStream(ctx, say(t, "... break")) {
+		rig.Check(t, err)
 		break
 	}
 	s.awaitCancel(t, "break")
@@ -140,7 +141,8 @@ func generate(t *testing.T, s *suite) {
 	generations, errs = collect(s.GenerateStream(ctx, "words", "", text("")))
 	got(len(generations), errors.Join(errs...)).equals(t, 0)
 
-	for range s.GenerateStream(ctx, "words", "", text("... break")) {
+	for _, err := range s.GenerateStream(ctx, "words", "", text("... break")) {
+		rig.Check(t, err)
 		break
 	}
 	s.awaitCancel(t, "break")
