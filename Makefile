@@ -9,7 +9,7 @@ LINT_VERSION  := 2.12.2
 GOLANGCI_LINT := bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 PYTHON_TOOLS  := bin/tools/python
 # One mypy run a folder, since Triton has every model in a file named model.py.
-PYTHON_FOLDERS = $(sort $(dir $(shell find * -name '*.py' ! -path 'bin/*' ! -path 'test/*' ! -path '*/testdata/*')))
+PYTHON_FOLDERS = $(sort $(dir $(shell find * -name '*.py' ! -path 'bin/*' ! -path 'test/*' ! -path '*/testdata/*'))) test/rig/models/
 
 .PHONY: build runtime run test chaos soak fuzz bench test-cluster-figures test-compose test-dist dist lint clean
 
