@@ -3,9 +3,7 @@ package grpcapi
 import (
 	"context"
 	"net/http"
-	"strings"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/berth-gateway/berth/proxy/internal/auth"
@@ -15,7 +13,8 @@ import (
 type access int
 
 const (
-	inferrers access = iota
+	anyone access = iota
+	inferrers
 	admins
 )
 
@@ -29,18 +28,8 @@ func (s *server) check(ctx context.Context, who access) (auth.Caller, error) {
 			from.Header[http.CanonicalHeaderKey(key)] = values
 		}
 		return auth.Caller{}, s.Guard.Control(from)
-	case s.Guard.HasKeys():
+	case who == inferrers && s.Guard.HasKeys():
 		return s.Guard.Identify(firstValue(ctx, "authorization"))
 	}
 	return auth.Caller{}, nil
-}
-
-// guardReflection keeps reflection, which has to read its requests, to those who may infer.
-func (s *server) guardReflection(service any, stream grpc.ServerStream, call *grpc.StreamServerInfo, serve grpc.StreamHandler) error {
-	if strings.HasPrefix(call.FullMethod, "/grpc.reflection.") {
-		if _, err := s.check(stream.Context(), inferrers); err != nil {
-			return failure(stream, err)
-		}
-	}
-	return serve(service, stream)
 }

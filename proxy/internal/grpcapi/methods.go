@@ -24,9 +24,8 @@ func (s *server) methods() []grpc.StreamDesc {
 		{StreamName: "ModelInfer", Handler: s.infer},
 		{StreamName: "ModelStreamInfer", Handler: s.streamInfer, ClientStreams: true, ServerStreams: true},
 
-		{StreamName: "ServerLive", Handler: s.live},
-		{StreamName: "ServerReady", Handler: s.ready},
-
+		unary(s, "ServerLive", anyone, s.live),
+		unary(s, "ServerReady", anyone, s.ready),
 		unary(s, "ServerMetadata", inferrers, ask(s, client.ServerMetadata)),
 		unary(s, "ModelReady", inferrers, s.modelReady),
 		unary(s, "ModelMetadata", inferrers, s.modelMetadata),
@@ -45,6 +44,14 @@ func (s *server) methods() []grpc.StreamDesc {
 		unary(s, "CudaSharedMemoryRegister", admins, region(s, upstream.CUDA, s.Servers.Register, client.CudaSharedMemoryRegister)),
 		unary(s, "CudaSharedMemoryUnregister", admins, region(s, upstream.CUDA, s.Servers.Unregister, client.CudaSharedMemoryUnregister)),
 	}
+}
+
+func (s *server) live(context.Context, auth.Caller, *pb.ServerLiveRequest) (any, error) {
+	return &pb.ServerLiveResponse{Live: true}, nil
+}
+
+func (s *server) ready(context.Context, auth.Caller, *pb.ServerReadyRequest) (any, error) {
+	return &pb.ServerReadyResponse{Ready: s.Ready()}, nil
 }
 
 func checkModel(caller auth.Caller, name, version string) error {

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/reflection"
@@ -29,7 +30,7 @@ type server struct{ *gateway.Gateway }
 
 // New returns a server for every method. A nil config means plain text.
 func New(g *gateway.Gateway, config *tls.Config) *grpc.Server {
-	s, limits := &server{g}, g.Limits
+	limits := g.Limits
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(wire.Codec()),
 		grpc.MaxRecvMsgSize(int(min(limits.Body, limits.Decompressed, limits.Buffered, math.MaxInt32))),
@@ -41,7 +42,6 @@ func New(g *gateway.Gateway, config *tls.Config) *grpc.Server {
 		grpc.WriteBufferSize(wire.SocketBuffer),
 		grpc.NumStreamWorkers(workers),
 		grpc.WaitForHandlers(true),
-		grpc.StreamInterceptor(s.guardReflection),
 		// Clients may ping as eagerly as any Triton could be set to allow.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: limits.IdleTimeout}),
@@ -49,11 +49,11 @@ func New(g *gateway.Gateway, config *tls.Config) *grpc.Server {
 	if config != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(config)))
 	}
-	srv := grpc.NewServer(options...)
+	srv, s := grpc.NewServer(options...), &server{g}
 	service := inference.GRPCInferenceService_ServiceDesc
 	service.Methods, service.Streams = nil, s.recorded(s.methods())
 	srv.RegisterService(&service, nil)
-	srv.RegisterService(s.healthService(), nil)
+	grpc_health_v1.RegisterHealthServer(srv, health{server: s})
 	reflection.Register(srv)
 	return srv
 }
