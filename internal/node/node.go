@@ -75,7 +75,7 @@ func (n *node) open(ctx context.Context) (err error) {
 	}
 	n.closers = append(n.closers, state.Close)
 	options := scheduler.Options{Config: cfg, Repository: models, Store: state, Logger: n.Logger}
-	if hasServers(cfg) {
+	if cfg.Managed() || len(cfg.Servers) > 0 {
 		host, err := fleet.Open(ctx, cfg, logDir(cfg), n.Logger)
 		if err != nil {
 			return err
@@ -96,12 +96,6 @@ func (n *node) open(ctx context.Context) (err error) {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	n.proxy, err = proxy.New(ctx, proxy.Options{Config: cfg, Scheduler: n.scheduler, Store: state, Logger: n.Logger, Version: n.Version, Registry: registry})
 	return err
-}
-
-// hasServers reports whether the gateway starts Tritons, or attaches a fixed list of them.
-func hasServers(cfg config.Config) bool {
-	own := !cfg.Cluster.Dedicated && len(cfg.Repository) > 0 && (len(cfg.Cluster.DNS) == 0 || cfg.CPU != config.CPU{})
-	return own || len(cfg.Servers) > 0
 }
 
 // openRepository lets an empty repository pass with a complaint, since it is watched and may be about to fill.
