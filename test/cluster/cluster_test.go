@@ -49,7 +49,7 @@ func (c *cluster) loadsOnce(t *testing.T) {
 		}()
 	}
 	for range 16 {
-		check(t, <-errs)
+		rig.Check(t, <-errs)
 	}
 	if n := c.loads(first); n != 1 {
 		t.Errorf("it was loaded %d times", n)
@@ -63,12 +63,12 @@ func (c *cluster) loadsOnce(t *testing.T) {
 func (c *cluster) servesGRPC(t *testing.T) {
 	_, follower := c.roles(t)
 	client, err := tritonclient.NewGRPC(follower.GRPC)
-	check(t, err)
+	rig.Check(t, err)
 	defer client.Close()
 	input, err := tritonclient.NewTensor("INPUT", []int64{1}, []int64{7})
-	check(t, err)
+	rig.Check(t, err)
 	result, err := client.Infer(t.Context(), &tritonclient.Request{Model: second.Name, Inputs: []*tritonclient.Tensor{input}})
-	check(t, err)
+	rig.Check(t, err)
 	output, err := tritonclient.OutputValues[int64](result, "OUTPUT")
 	if err != nil || !slices.Equal(output, second.Want(7)) {
 		t.Errorf("got %v, %v", output, err)
@@ -78,9 +78,9 @@ func (c *cluster) servesGRPC(t *testing.T) {
 func (c *cluster) refuses(t *testing.T) {
 	_, follower := c.roles(t)
 	_, err := follower.Infer(rig.Model{Name: "absent"})
-	contains(t, fmt.Sprint(err), "404", "Request for unknown model")
+	rig.Mentions(t, fmt.Sprint(err), "404", "Request for unknown model")
 	_, err = follower.Infer(broken)
-	contains(t, fmt.Sprint(err), "503", "failed to load", "model.py")
+	rig.Mentions(t, fmt.Sprint(err), "503", "failed to load", "model.py")
 }
 
 func (c *cluster) keepsStrangersOut(t *testing.T) {
@@ -88,7 +88,7 @@ func (c *cluster) keepsStrangersOut(t *testing.T) {
 	cmd := h.command()
 	cmd.Args = append(cmd.Args, "--key", "wrong", "--name", "stranger")
 	output, err := cmd.CombinedOutput()
-	if contains(t, string(output), "an agent key"); err == nil {
+	if rig.Mentions(t, string(output), "an agent key"); err == nil {
 		t.Error("an agent with the wrong key did not fail")
 	}
 	asAgent := rig.NewEndpoint(t, c.gateways[0].HTTP, "")
@@ -97,13 +97,13 @@ func (c *cluster) keepsStrangersOut(t *testing.T) {
 	}
 
 	stranger, err := peer.NewIdentity([]byte("another cluster"))
-	check(t, err)
+	rig.Check(t, err)
 	config := stranger.Client(peer.Name("any", peer.Calls))
 	config.VerifyConnection = nil
 	secure, err := tls.Dial("tcp", h.address(), config) // TLS 1.3 refuses a client after the handshake
-	check(t, err)
+	rig.Check(t, err)
 	plain, err := net.Dial("tcp", h.address())
-	check(t, err)
+	rig.Check(t, err)
 	for _, conn := range []net.Conn{secure, plain} {
 		fmt.Fprint(conn, "POST /v2/repository/index HTTP/1.0\r\n\r\n")
 		if reply, _ := io.ReadAll(conn); len(reply) > 0 {
@@ -146,11 +146,11 @@ func (c *cluster) holdsLeases(t *testing.T) {
 	})
 	select {
 	case err := <-answered:
-		check(t, err)
+		rig.Check(t, err)
 	case <-time.After(time.Second): // for the reply to cover its last hop
 		t.Error("the unload began under the follower's request")
 	}
-	if check(t, <-evicted); len(c.holding(slow)) > 0 {
+	if rig.Check(t, <-evicted); len(c.holding(slow)) > 0 {
 		t.Error("it is still loaded")
 	}
 }
@@ -158,7 +158,7 @@ func (c *cluster) holdsLeases(t *testing.T) {
 func (c *cluster) sharesAliases(t *testing.T) {
 	for i, target := range []rig.Model{first, second} {
 		reply, err := c.gateways[i].Do(t.Context(), "PUT", "/admin/v1/aliases/live", fmt.Sprintf(`{"model": %q}`, target.Name))
-		if check(t, err); reply.Status != 200 {
+		if rig.Check(t, err); reply.Status != 200 {
 			t.Fatal(reply)
 		}
 		rig.Eventually(t, "the other gateway to follow", func() bool {
@@ -225,7 +225,7 @@ func (c *cluster) keepsSequences(t *testing.T) {
 	all.step(t, c.gateways, false)
 	all.step(t, c.gateways, true)
 	// Each gateway has seen only some sequences end, and none idles out within the test.
-	if check(t, <-drained); slices.Contains(c.holding(counter), old) {
+	if rig.Check(t, <-drained); slices.Contains(c.holding(counter), old) {
 		t.Error("the replica stays, though its sequences have ended")
 	}
 	post(t, c.gateways[0], "devices/"+old.name+"/drain", `{"undo": true}`)
@@ -243,7 +243,7 @@ func (c *cluster) movesHosts(t *testing.T) {
 
 	h = c.holding(first)[0]
 	h.signal(t, syscall.SIGTERM)
-	check(t, h.cmd.Wait())
+	rig.Check(t, h.cmd.Wait())
 	awaitDevices(t, c.gateways[0], 2)
 	h.start(t)
 	c.awaitWhole(t)

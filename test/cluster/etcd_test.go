@@ -4,17 +4,11 @@ package cluster
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
-	"net"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/spf13/pflag"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -32,9 +26,9 @@ func etcdConfig(t *testing.T, text string) config.Etcd {
 	rig.WriteFile(t, path, text)
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	config.Flags(flags)
-	check(t, flags.Set("config", path))
+	rig.Check(t, flags.Set("config", path))
 	cfg, err := config.Load(flags)
-	check(t, err)
+	rig.Check(t, err)
 	return cfg.Etcd
 }
 
@@ -44,7 +38,7 @@ func TestEtcd(t *testing.T) {
 	fresh := func(t *testing.T) config.Etcd { return etcdConfig(t, "state: etcd://"+e.Addr+"/"+rand.Text()) }
 	open := func(t *testing.T, cfg config.Etcd) *etcd.Client {
 		client, err := etcd.Open(t.Context(), cfg)
-		check(t, err)
+		rig.Check(t, err)
 		t.Cleanup(func() { client.Close() })
 		return client
 	}
@@ -57,14 +51,14 @@ func TestEtcd(t *testing.T) {
 	t.Run("refuses a newer format", func(t *testing.T) {
 		cfg := fresh(t)
 		_, err := dialEtcd(t, e).Put(t.Context(), cfg.Prefix+"format", "99")
-		check(t, err)
+		rig.Check(t, err)
 		if _, err := etcd.Open(t.Context(), cfg); !errors.Is(err, store.ErrNewer) {
 			t.Errorf("got %v", err)
 		}
 	})
 	t.Run("explains a change that is too large", func(t *testing.T) {
 		err := open(t, fresh(t)).Apply(t.Context(), store.Change{Bucket: "b", Key: "k", Value: make([]byte, 3<<20)})
-		contains(t, fmt.Sprint(err), "no change this large")
+		rig.Mentions(t, fmt.Sprint(err), "no change this large")
 	})
 	t.Run("takes no write from a deposed leader", func(t *testing.T) {
 		client, change := open(t, fresh(t)), store.Change{Bucket: "b", Key: "k", Value: []byte("1")}
@@ -93,40 +87,23 @@ func TestEtcd(t *testing.T) {
 func TestAFullEtcdIsNotTakenForOneThatIsAway(t *testing.T) {
 	t.Parallel()
 	client, err := etcd.Open(t.Context(), etcdConfig(t, "state: etcd://"+rig.StartEtcd(t, "http", "--quota-backend-bytes", "1").Addr))
-	check(t, err)
+	rig.Check(t, err)
 	defer client.Close()
 	err = client.Campaign(t.Context(), "gateway", func(context.Context, *etcd.Term) error { return errors.New("it has led") })
-	contains(t, fmt.Sprint(err), "is full", "compact")
-}
-
-// selfSigned returns the files of a certificate that serves as server, client and authority.
-func selfSigned(t *testing.T) (certFile, keyFile string) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
-	template := &x509.Certificate{IsCA: true, BasicConstraintsValid: true, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour)}
-	template.Subject.Organization = []string{"test"}
-	write := func(kind string) func([]byte, error) string {
-		return func(der []byte, err error) string {
-			check(t, err)
-			path := filepath.Join(t.TempDir(), "file.pem")
-			rig.WriteFile(t, path, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-			return path
-		}
-	}
-	return write("CERTIFICATE")(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)), write("PRIVATE KEY")(x509.MarshalPKCS8PrivateKey(key))
+	rig.Mentions(t, fmt.Sprint(err), "is full", "compact")
 }
 
 func TestEtcdWithTLSAndAUser(t *testing.T) {
 	t.Parallel()
-	cert, key := selfSigned(t)
+	cert, key := rig.SelfSigned(t)
 	e := rig.StartEtcd(t, "https", "--cert-file", cert, "--key-file", key, "--client-cert-auth", "--trusted-ca-file", cert, "--bcrypt-cost", "4")
 	as := func(prefix, password string) config.Etcd {
 		return etcdConfig(t, fmt.Sprintf("state: etcds://%s/%s\netcd: {user: berth, password: %s, tls: {ca: %s, cert: %[4]s, key: %s}}", e.Addr, prefix, password, cert, key))
 	}
 	root, err := clientv3.New(clientv3.Config{Endpoints: []string{e.Addr}, TLS: as("ml", "any").TLS, Logger: zap.NewNop()})
-	check(t, err)
+	rig.Check(t, err)
 	defer root.Close()
-	ctx, done := t.Context(), func(_ any, err error) { check(t, err) }
+	ctx, done := t.Context(), func(_ any, err error) { rig.Check(t, err) }
 	for _, name := range []string{"root", "berth"} {
 		done(root.UserAdd(ctx, name, "right"))
 		done(root.RoleAdd(ctx, name))
@@ -137,15 +114,15 @@ func TestEtcdWithTLSAndAUser(t *testing.T) {
 
 	for _, cfg := range []config.Etcd{as("ml", "wrong"), as("other", "right")} {
 		_, err := etcd.Open(ctx, cfg)
-		contains(t, fmt.Sprint(err), "refuses Berth", "etcd.user")
+		rig.Mentions(t, fmt.Sprint(err), "refuses Berth", "etcd.user")
 	}
 	client, err := etcd.Open(ctx, as("ml", "right"))
-	check(t, err)
+	rig.Check(t, err)
 	defer client.Close()
 	led := errors.New("it has led")
 	err = client.Campaign(ctx, "gateway", func(ctx context.Context, term *etcd.Term) error {
 		_, err := client.Secret(ctx)
-		check(t, errors.Join(err, term.Store.Apply(ctx, store.Change{Bucket: "b", Key: "1", Value: []byte("1")}, store.Change{Bucket: "b", Key: "2"})))
+		rig.Check(t, errors.Join(err, term.Store.Apply(ctx, store.Change{Bucket: "b", Key: "1", Value: []byte("1")}, store.Change{Bucket: "b", Key: "2"})))
 		return led
 	})
 	if !errors.Is(err, led) {

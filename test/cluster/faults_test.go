@@ -97,10 +97,10 @@ func (c *cluster) losesEtcd(t *testing.T) {
 		}
 	}
 	_, err := g.Send(t.Context(), rig.Request{Model: cold(3), Input: []int64{1}, Parameters: map[string]any{"timeout": 500_000}})
-	contains(t, fmt.Sprint(err), "503")
+	rig.Mentions(t, fmt.Sprint(err), "503")
 	if figures {
 		_, err = g.Infer(cold(3))
-		contains(t, fmt.Sprint(err), "503", "no gateway leads", "etcd")
+		rig.Mentions(t, fmt.Sprint(err), "503", "no gateway leads", "etcd")
 		time.Sleep(time.Until(stopped.Add(time.Minute)))
 	}
 

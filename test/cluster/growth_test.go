@@ -39,7 +39,7 @@ func TestAnAgentJoinsAGatewayWithoutEtcd(t *testing.T) {
 func TestAnAgentJoinsOverTLS(t *testing.T) {
 	rig.Long(t)
 	t.Parallel()
-	cert, key := selfSigned(t)
+	cert, key := rig.SelfSigned(t)
 	g := rig.NewBerth(t, rig.BerthOptions{Config: keys + fmt.Sprintf("cluster: {dedicated: true}\nlisten: {tls: {cert: %s, key: %s}}", cert, key)})
 	g.Launch()
 	url, keyFile := "https://"+g.HTTP, filepath.Join(t.TempDir(), "key")
@@ -65,7 +65,7 @@ func TestMovingFromOneHostToEtcd(t *testing.T) {
 	state := func(want string, args ...string) string {
 		t.Helper()
 		output, _ := alone.Command(append([]string{"state"}, args...)...).CombinedOutput()
-		contains(t, string(output), want)
+		rig.Mentions(t, string(output), want)
 		return string(output)
 	}
 

@@ -3,7 +3,6 @@
 package cluster
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -15,11 +14,7 @@ import (
 func TestKubernetesManifests(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(rig.Root(t), "deploy", "kubernetes")
-	read := func(name string) string {
-		text, err := os.ReadFile(filepath.Join(dir, name))
-		check(t, err)
-		return string(text)
-	}
+	read := func(name string) string { return rig.ReadFile(t, dir, name) }
 	validator := filepath.Join(filepath.Dir(rig.PythonWith(t, "kubernetes-validate==1.37.0\n")), "kubernetes-validate")
 	validate := func(manifests string) (string, error) {
 		path := filepath.Join(t.TempDir(), "manifests.yaml")

@@ -96,9 +96,9 @@ func TestAThousandDevices(t *testing.T) {
 
 func peak(t *testing.T, g *rig.Berth) uint64 {
 	process, err := procfs.NewProc(g.PID())
-	check(t, err)
+	rig.Check(t, err)
 	status, err := process.NewStatus()
-	check(t, err)
+	rig.Check(t, err)
 	return status.VmHWM / rig.MiB
 }
 
@@ -114,18 +114,18 @@ func request(t *testing.T, gateways []*rig.Berth, from, to int) {
 			})
 		}
 	}
-	check(t, clients.Wait())
+	rig.Check(t, clients.Wait())
 }
 
 func simulateHosts(t *testing.T, gateways []*rig.Berth) {
 	config, err := tritonclient.ParseModelConfig([]byte(simConfig))
-	check(t, err)
+	rig.Check(t, err)
 	address := simulateTriton(t, config)
 	var agents sync.WaitGroup
 	t.Cleanup(agents.Wait)
 	for h := range simHosts {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		check(t, err)
+		rig.Check(t, err)
 		gateway := adminclient.New(adminclient.Gateway{URL: &url.URL{Scheme: "http", Host: gateways[h%2].HTTP}})
 		o := agent.Options{Name: fmt.Sprint("host", h), Listener: listener, Address: listener.Addr().String(), Logger: zap.NewNop()}
 		o.Join = func(ctx context.Context, hello json.RawMessage) (api.Welcome, error) {
@@ -159,7 +159,7 @@ func simulateTriton(t *testing.T, config *tritonclient.ModelConfig) fleet.Addres
 	}))
 	t.Cleanup(web.Close)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	rig.Check(t, err)
 	rpc := grpc.NewServer()
 	inference.RegisterGRPCInferenceServiceServer(rpc, simTriton{config: config.Proto()})
 	go func() { _ = rpc.Serve(listener) }()

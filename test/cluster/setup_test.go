@@ -33,13 +33,6 @@ const (
 
 var figures = os.Getenv("BERTH_FIGURES") != ""
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // figure logs a time. Only the run for the figures, which has the machine to itself, holds it to its target.
 func figure(t *testing.T, what string, took, target time.Duration) {
 	t.Helper()
@@ -83,7 +76,7 @@ func startCluster(t *testing.T, withFiles bool, models ...rig.Model) *cluster {
 
 func dialEtcd(t *testing.T, e *rig.Etcd) *clientv3.Client {
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{e.Addr}, Logger: zap.NewNop()})
-	check(t, err)
+	rig.Check(t, err)
 	t.Cleanup(func() { client.Close() })
 	return client
 }
@@ -91,7 +84,7 @@ func dialEtcd(t *testing.T, e *rig.Etcd) *clientv3.Client {
 // revision counts etcd's writes.
 func revision(t *testing.T, client *clientv3.Client) int64 {
 	reply, err := client.Get(t.Context(), "any")
-	check(t, err)
+	rig.Check(t, err)
 	return reply.Header.Revision
 }
 
@@ -117,7 +110,7 @@ func awaitDevices(t *testing.T, g *rig.Berth, n int) {
 
 func (c *cluster) members(t *testing.T) (addresses []string) {
 	reply, err := c.client.Get(t.Context(), "/berth/gateways/", clientv3.WithPrefix(), clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortAscend))
-	check(t, err)
+	rig.Check(t, err)
 	for _, kv := range reply.Kvs {
 		_, address, _ := strings.Cut(string(kv.Value), "@")
 		addresses = append(addresses, address)
@@ -126,9 +119,7 @@ func (c *cluster) members(t *testing.T) (addresses []string) {
 }
 
 func (c *cluster) roles(t *testing.T) (leader, follower *rig.Berth) {
-	config, err := os.ReadFile(c.gateways[0].ConfigFile)
-	check(t, err)
-	if strings.Contains(string(config), strconv.Quote(c.members(t)[0])) {
+	if strings.Contains(rig.ReadFile(t, c.gateways[0].ConfigFile), strconv.Quote(c.members(t)[0])) {
 		return c.gateways[0], c.gateways[1]
 	}
 	return c.gateways[1], c.gateways[0]
@@ -146,11 +137,7 @@ func (c *cluster) holding(m rig.Model) (hosts []*host) {
 
 func (c *cluster) loads(m rig.Model) (n int) {
 	for _, h := range c.hosts {
-		for _, claim := range h.gpus.Loads() {
-			if claim.Model == m.Name {
-				n++
-			}
-		}
+		n += len(h.gpus.LoadsOf(m.Name))
 	}
 	return n
 }
@@ -189,11 +176,11 @@ func (h *host) watch(t *testing.T) {
 
 func (h *host) start(t *testing.T) {
 	log, err := os.OpenFile(h.logFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	check(t, err)
+	rig.Check(t, err)
 	defer log.Close()
 	h.cmd = h.command()
 	h.cmd.Stdout, h.cmd.Stderr = log, log
-	check(t, h.cmd.Start())
+	rig.Check(t, h.cmd.Start())
 }
 
 func (h *host) log() string {
@@ -207,7 +194,7 @@ func (h *host) address() string {
 	return found[len(found)-1][1]
 }
 
-func (h *host) signal(t *testing.T, s syscall.Signal) { check(t, h.cmd.Process.Signal(s)) }
+func (h *host) signal(t *testing.T, s syscall.Signal) { rig.Check(t, h.cmd.Process.Signal(s)) }
 
 func (h *host) kill() {
 	if h.cmd.ProcessState == nil {
@@ -232,7 +219,7 @@ func startTraffic(t *testing.T, gateways []*rig.Berth, models ...rig.Model) *tra
 	for _, g := range gateways {
 		for _, m := range models {
 			_, err := g.Infer(m)
-			check(t, err)
+			rig.Check(t, err)
 			l.clients.Go(func() {
 				for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 					if _, err := g.Infer(m); err != nil {
@@ -273,23 +260,14 @@ func (l *traffic) finish(t *testing.T) {
 func infer(t *testing.T, g *rig.Berth, m rig.Model) rig.Answer {
 	t.Helper()
 	answer, err := g.Infer(m)
-	check(t, err)
+	rig.Check(t, err)
 	return answer
 }
 
 func post(t *testing.T, g *rig.Berth, path, body string) {
 	t.Helper()
 	reply, err := g.Do(t.Context(), "POST", "/admin/v1/"+path, body)
-	if check(t, err); reply.Status != 200 {
+	if rig.Check(t, err); reply.Status != 200 {
 		t.Fatal(reply)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q lacks %q", text, part)
-		}
 	}
 }

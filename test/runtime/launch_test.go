@@ -101,13 +101,10 @@ func (r remains) left() (things []string) {
 	return things
 }
 
+// wantAll is rig.Mentions for whatever prints, such as an error or a reply.
 func wantAll(t *testing.T, got any, wants ...string) {
 	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(fmt.Sprint(got), want) {
-			t.Errorf("want %q in:\n%v", want, got)
-		}
-	}
+	rig.Mentions(t, fmt.Sprint(got), wants...)
 }
 
 func TestEveryEndLeavesNothing(t *testing.T) {
