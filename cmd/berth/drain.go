@@ -16,7 +16,8 @@ func drainCommand() *cobra.Command {
 		Use:   "drain DEVICE",
 		Short: "Move a device's models elsewhere, and keep it empty",
 		Long: `Move a device's models to other devices, and wait until it is empty. It takes no
-models until the drain is undone. DEVICE is an ID from ps, or the start of one.`,
+models until the drain is undone. DEVICE is an ID from ps, or the start of one.
+An agent's name stands for all of its devices.`,
 		Example: `  berth drain GPU-5fd2a1c0
   berth drain --undo GPU-5fd2a1c0`,
 		Args:              takes("DEVICE"),
@@ -30,7 +31,7 @@ models until the drain is undone. DEVICE is an ID from ps, or the start of one.`
 			if stop(); err != nil {
 				return err
 			}
-			return show(cmd, device, func(c *console.Console) { view.Drained(c, device) })
+			return show(cmd, device, func(c *console.Console) { view.Drained(c, args[0], device) })
 		}),
 	}
 	cmd.Flags().BoolVar(&undo, "undo", false, "let the device take models again")

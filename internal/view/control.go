@@ -76,12 +76,17 @@ func Evicted(c *console.Console, m api.Model) {
 	}
 }
 
-// Drained writes the outcome of a drain, or of its undoing.
-func Drained(c *console.Console, d api.Device) {
+// Drained writes the outcome of a drain, or of its undoing. If what was asked for is an
+// agent, whose name begins its servers', d is only the first of the devices.
+func Drained(c *console.Console, asked string, d api.Device) {
+	name := d.ID
+	if strings.HasPrefix(d.Server, asked+":") {
+		name = asked
+	}
 	if d.Draining {
-		c.Linef("%s is empty, and takes no models until `berth drain --undo %s`.", console.Bold.Of(d.ID), d.ID)
+		c.Linef("%s is empty, and takes no models until `berth drain --undo %s`.", console.Bold.Of(name), name)
 	} else {
-		c.Linef("%s takes models again.", console.Bold.Of(d.ID))
+		c.Linef("%s takes models again.", console.Bold.Of(name))
 	}
 }
 

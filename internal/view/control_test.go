@@ -48,3 +48,12 @@ func TestTheProgressOfAMoveNamesOnlyTheNewDevice(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestTheAdvisedUndoCoversAllThatWasDrained(t *testing.T) {
+	first := api.Device{ID: "vm:cpu0", Server: "vm:cpu0", Draining: true}
+	for asked, want := range map[string]string{"vm": "--undo vm`", "vm:cpu0": "--undo vm:cpu0`", "v": "--undo vm:cpu0`"} {
+		if got := written(func(c *console.Console) { Drained(c, asked, first) }); !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", asked, got, want)
+		}
+	}
+}
