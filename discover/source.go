@@ -113,7 +113,8 @@ func call[T any](ctx context.Context, g *guard, f func(context.Context) (T, erro
 	}
 }
 
-// timeoutError is a context.DeadlineExceeded that names its limit.
+// timeoutError is a context.DeadlineExceeded that names its limit. Callers find it in
+// SystemInfo.Errors by its words, so those must stay.
 type timeoutError time.Duration
 
 func (e timeoutError) Error() string { return fmt.Sprint("no answer within ", time.Duration(e)) }

@@ -17,7 +17,7 @@ import (
 )
 
 func (e *exam) checkModels(context.Context) {
-	local := slices.DeleteFunc(slices.Clone(e.config.Repository), func(dir string) bool { return strings.Contains(dir, "://") })
+	local := slices.DeleteFunc(slices.Clone(e.config.Repository), repository.IsURL)
 	if len(local) == 0 {
 		e.ok("only Triton reads the repository, so its models are not checked")
 		return
