@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -43,6 +44,9 @@ func (s *Scheduler) run(l *load, later []*load) error {
 		if link.updating(l.parts) != nil {
 			return errReplan
 		}
+	}
+	if !s.stillWhole(r.model) {
+		return errReplan
 	}
 	if link.ctx.Err() != nil || r.gone || !l.fits() || l.lacksPart(later) || r.model.settings.Off || link.server.health != api.Healthy {
 		return errReplan
@@ -103,14 +107,19 @@ func (s *Scheduler) loadNow(l *load, t *turn) error {
 
 	var took time.Duration
 	var config *tritonclient.ModelConfig
-	err := s.call(link.ctx, m.policy.Timeouts.Load, func(ctx context.Context) error {
+	ctx, done := s.guard(link.ctx, m)
+	err := s.call(ctx, m.policy.Timeouts.Load, func(ctx context.Context) error {
 		err := link.conn.Load(ctx, m.name, override)
 		if took = time.Since(begun); err == nil {
 			config = s.announce(link, m.name)
 		}
 		return err
 	})
+	done()
 	link.touched[m.name] = time.Now()
+	if err != nil && errors.Is(context.Cause(ctx), errTorn) {
+		return s.abandon(l)
+	}
 	if err != nil || link.ctx.Err() != nil {
 		return s.loadFailed(l, t, revision, err, took >= m.policy.Timeouts.Load)
 	}
