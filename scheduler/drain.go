@@ -39,15 +39,30 @@ func (s *Scheduler) Drain(ctx context.Context, id string, undo bool) (api.Device
 		m.stranded, m.retryAt = false, time.Time{}
 	}
 
-	begun := time.Now()
-	stays := func(sh *share) bool { return sh.replica.outstays(begun) }
-	if !s.await(ctx, func() bool { return !d.draining || len(d.shares) == 0 || slices.ContainsFunc(d.shares, stays) }) {
-		return api.Device{}, interrupted(ctx)
-	}
-	if i := slices.IndexFunc(d.shares, stays); i >= 0 && d.draining {
-		return api.Device{}, d.shares[i].replica.stayed()
+	if err := s.awaitEmpty(ctx, d); err != nil {
+		return api.Device{}, err
 	}
 	return d.status(), nil
+}
+
+// awaitEmpty waits until a device that is being drained is empty, or one of its replicas has shown that it stays.
+func (s *Scheduler) awaitEmpty(ctx context.Context, d *device) (err error) {
+	begun := time.Now()
+	stays := func(sh *share) bool {
+		switch r := sh.replica; {
+		case r.outstays(begun):
+			err = r.stayed()
+		case !r.shrinkFailed.Before(begun):
+			err = &api.Error{Code: api.CodeBusy, RetryAfter: shunTime, Message: fmt.Sprintf(
+				"model '%s' is still on %s: it is on other GPUs of that server too, and the load that would take it off this one "+
+					"cannot be done; mend what `berth explain` shows, or evict it", r.model.name, d.ID)}
+		}
+		return err != nil
+	}
+	if !s.await(ctx, func() bool { return !d.draining || len(d.shares) == 0 || slices.ContainsFunc(d.shares, stays) }) {
+		return interrupted(ctx)
+	}
+	return err
 }
 
 // findDevice takes an ID, a prefix that only one ID has, or the name of a server with one device.

@@ -25,7 +25,7 @@ type intent struct {
 	keep    []*device
 	free    bool // that takes no more memory, and so needs no plan
 
-	otherwise func() // what to do if there is no room
+	otherwise func() // what to do if there is no room, or the model cannot load
 }
 
 // idleOnly is a budget that evicts any idle replica, and no busy one.

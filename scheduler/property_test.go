@@ -94,9 +94,9 @@ func (r *randomRun) event() {
 	case n < 70:
 		r.sequence(r.names[1+6*r.IntN(2)])
 	case n < 73:
-		r.admin(func() error { _, err := s.Evict(r.ctx, name); return err })
+		r.admin(func(ctx context.Context) error { _, err := s.Evict(ctx, name); return err })
 	case n < 76:
-		r.admin(func() error { _, err := s.Load(r.ctx, name, api.LoadRequest{}); return err })
+		r.admin(func(ctx context.Context) error { _, err := s.Load(ctx, name, api.LoadRequest{}); return err })
 	case n < 80:
 		r.change(name, func(*fakeModel) {})
 	case r.faults:
@@ -122,13 +122,13 @@ func (r *randomRun) fault(name string, s *Scheduler) {
 	case 5:
 		r.change(name, func(m *fakeModel) { m.files, m.leak = m.size/8, r.Int64N(m.size/2+1) })
 	case 6:
-		r.admin(func() error { _, err := s.Unload(r.ctx, name, true); return err })
+		r.admin(func(ctx context.Context) error { _, err := s.Unload(ctx, name, true); return err })
 	case 7:
 		req := api.LoadRequest{Device: id, Pinned: new(r.IntN(2) == 0), Replicas: new(r.IntN(3))}
-		r.admin(func() error { _, err := s.Load(r.ctx, name, req); return err })
+		r.admin(func(ctx context.Context) error { _, err := s.Load(ctx, name, req); return err })
 	case 8, 9:
 		undo := r.IntN(2) == 0
-		r.admin(func() error { _, err := s.Drain(r.ctx, id, undo); return err })
+		r.admin(func(ctx context.Context) error { _, err := s.Drain(ctx, id, undo); return err })
 	case 10:
 		r.change(name, func(m *fakeModel) { m.ignoresDevice = true })
 	case 11:
@@ -184,9 +184,11 @@ func (r *randomRun) sequence(name string) {
 	})
 }
 
-func (r *randomRun) admin(call func() error) {
+func (r *randomRun) admin(call func(context.Context) error) {
 	r.callers.Go(func() {
-		err := call()
+		ctx, cancel := context.WithTimeout(r.ctx, time.Hour) // one that never ends would hang the test
+		defer cancel()
+		err := call(ctx)
 		if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != api.CodeBusy {
 			r.judge("an admin call", err)
 		}

@@ -36,6 +36,8 @@ type replica struct {
 	outlasted time.Time // when its requests last outlasted a drain
 	calmAt    time.Time // until then an older copy may still hold memory under its name
 	oldPIDs   []int     // the workers of that copy, which can show that it takes longer
+
+	shrinkFailed time.Time // when a load that was to take it off a device was last declined
 }
 
 func (s *Scheduler) newReplica(m *model, l *link) *replica {

@@ -32,7 +32,10 @@ func (s *Scheduler) trim(m *model, now time.Time) (in *intent, acted bool) {
 		return nil, false
 	}
 	m.traffic.spareSince = time.Time{}
-	return &intent{model: m, why: why, replica: r, keep: keep, free: r.resizable(), budget: &idleOnly}, true
+	return &intent{
+		model: m, why: why, replica: r, keep: keep, free: r.resizable(), budget: &idleOnly,
+		otherwise: func() { r.shrinkFailed = now },
+	}, true
 }
 
 // rehome moves an ensemble off a drained device within its server, which takes no load as it has no instances.
