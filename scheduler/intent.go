@@ -111,7 +111,7 @@ func (s *Scheduler) move(in *intent, r *replica) *intent {
 	if slices.ContainsFunc(users, (*replica).displaced) {
 		return nil // they move first, and take their parts along
 	}
-	in.why, in.otherwise = "its device is being drained", func() { m.stranded = true }
+	in.why, in.otherwise = "its old device is being drained", func() { m.stranded = true }
 	if len(users) > 0 {
 		in.server = r.link.server
 	}

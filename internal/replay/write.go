@@ -28,15 +28,7 @@ func writeModels(path string, models []Model) error {
 	for _, m := range models {
 		text = append(text, encodeRow(m.Name, strconv.FormatInt(m.Bytes, 10), formatMs(m.Load), formatMs(m.Infer))...)
 	}
-	f, err := os.Create(path + ".new")
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(text)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
+	return textfile.Replace(path, text, 0o666)
 }
 
 // formatMs keeps two decimals, since three could pass for a thousands mark.

@@ -1,4 +1,4 @@
-// Package textfile reads text however an editor saved it.
+// Package textfile reads text however an editor saved it, and writes it in one step.
 package textfile
 
 import (
