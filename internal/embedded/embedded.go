@@ -90,7 +90,7 @@ func describe(path string) (launch.Command, error) {
 	env := environment(filepath.Dir(filepath.Dir(resolved)))
 	switch _, err := os.Stat(env.path(manifestName)); {
 	case err == nil:
-		command.Backends = folders(env.path(tritonRoot, "backends"))
+		command.Embedded, command.Backends = true, folders(env.path(tritonRoot, "backends"))
 		return command, env.refresh()
 	case resolved == imagePath: // elsewhere, the backends need not be beside the server
 		command.Backends = folders(env.path("backends"))

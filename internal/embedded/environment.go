@@ -92,5 +92,8 @@ func update(path string, content []byte, mode os.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return textfile.Replace(path, content, mode)
+	if err := textfile.Replace(path, content, mode); err != nil {
+		return err
+	}
+	return os.Chmod(path, mode) // whatever the umask, since the user who serves may be another
 }

@@ -19,6 +19,7 @@ type Command struct {
 	Path      string
 	Args, Env []string
 	Backends  []string // those installed; nil when unknown
+	Embedded  bool     // the one from `berth runtime install`
 }
 
 // Options says how to start a server.

@@ -85,7 +85,7 @@ func (m machine) wantEnvironments(t *testing.T, want int) {
 func (m machine) triton(t *testing.T) launch.Command {
 	t.Helper()
 	command, err := embedded.Find(filepath.Join(m.dir, "current", "bin", "tritonserver"))
-	if err != nil || fmt.Sprint(command.Backends) != "[onnxruntime python]" {
+	if err != nil || !command.Embedded || fmt.Sprint(command.Backends) != "[onnxruntime python]" {
 		t.Fatalf("found %+v, %v; want the embedded Triton", command, err)
 	}
 	return command
@@ -237,7 +237,7 @@ func TestFindPrefersTheFlagThenPATH(t *testing.T) {
 		{"", "", installed.Path},
 	} {
 		t.Setenv("PATH", c.path)
-		if got, err := embedded.Find(c.explicit); got.Path != c.want || (got.Backends != nil) != (c.want == installed.Path) {
+		if got, err := embedded.Find(c.explicit); got.Path != c.want || got.Embedded != (c.want == installed.Path) {
 			t.Errorf("Find(%q) with PATH=%s: %+v, %v; want %s", c.explicit, c.path, got, err, c.want)
 		}
 	}
