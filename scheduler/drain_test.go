@@ -33,3 +33,22 @@ func TestADrainSaysWhenAModelCannotLoadOffTheDevice(t *testing.T) {
 		})
 	}
 }
+
+func TestAPartWithBrokenFilesIsNotPlannedOnAnotherServer(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.addServer(true, 16*gib)
+		w.addServer(true, 12*gib)
+		w.put(fakeModel{name: "part", size: gib}, fakeModel{name: "whole", steps: []string{"part"}})
+		w.start()
+		w.infer("whole")
+		w.put(fakeModel{name: "part", size: gib, revision: 1, badConfig: true})
+		time.Sleep(5 * time.Second)
+
+		ctx, cancel := context.WithTimeout(w.ctx, time.Minute)
+		defer cancel()
+		if _, err := w.Drain(ctx, "s0-gpu0", false); err != nil {
+			t.Fatal(err)
+		}
+		w.refused(w.ctx, "whole", api.CodeLoadFailed, "does not parse")
+	})
+}

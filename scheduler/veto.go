@@ -112,6 +112,8 @@ func (l *link) partVeto(m *model, now time.Time) planner.Veto {
 		// A load during an unload would make a hidden second copy.
 		return passing("%s is leaving its server", m.name)
 	case r != nil:
+	case m.fileProblem() != nil: // a part that serves elsewhere, from its old files
+		return lasting("%s cannot load: %v", m.name, m.fileProblem())
 	case !l.server.runs(m.backend()):
 		return lasting("its server lacks the %s backend", m.backend())
 	case l.server.OwnRepository && !l.server.lists(m.name) && !m.uploaded():
