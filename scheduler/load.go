@@ -107,7 +107,7 @@ func (s *Scheduler) loadNow(l *load, t *turn) error {
 
 	var took time.Duration
 	var config *tritonclient.ModelConfig
-	ctx, done := s.guard(link.ctx, m)
+	ctx, done := s.guard(r)
 	err := s.call(ctx, m.policy.Timeouts.Load, func(ctx context.Context) error {
 		err := link.conn.Load(ctx, m.name, override)
 		if took = time.Since(begun); err == nil {

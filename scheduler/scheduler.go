@@ -36,6 +36,7 @@ type Options struct {
 type Repository interface {
 	Models() []repository.Model
 	Lookup(name string) (repository.Model, bool)
+	InPlace(repository.Model) bool
 	Watch(ctx context.Context, changed func(name string))
 }
 

@@ -12,8 +12,15 @@ import (
 // A Python load that finds no model.py hangs for good, even once the file is back. Files
 // go missing for a moment whenever a deployment deletes them before it copies the new ones.
 
-// tornPatience is the least time that a load gets to show that it had read its files before they went.
-const tornPatience = 15 * time.Second
+const (
+	// importTime is how long a worker may take to read its model.py. A later gap does no harm.
+	importTime   = 5 * time.Second
+	inPlaceEvery = 100 * time.Millisecond
+	// A load may have read the file just before it went. It gets this long to show that,
+	// or three times its usual time, or firstPatience if that is not known.
+	tornPatience  = 15 * time.Second
+	firstPatience = time.Minute
+)
 
 var errTorn = errors.New("its files went missing while it loaded, and it seems to hang; it is loaded anew from those that are there now")
 
@@ -35,21 +42,27 @@ func (s *Scheduler) stillWhole(m *model) bool {
 	return s.exists(m) && m.fileProblem() == nil
 }
 
-// guard returns a context for a load of m. It ends with errTorn if the files go missing early
-// in the load, and come back, and the load takes far longer than usual. The caller calls done.
-func (s *Scheduler) guard(ctx context.Context, m *model) (guarded context.Context, done func()) {
-	if m.backend() != "python" || m.files == nil || m.settings.Upload != nil {
-		return ctx, func() {}
+// guard returns a context for a load. It ends with errTorn if the model's file goes missing early in the
+// load, the files are mended, and the load takes far longer than usual. The caller calls done.
+func (s *Scheduler) guard(r *replica) (ctx context.Context, done func()) {
+	m := r.model
+	// Only a restart ends such a hang, so giving up on an attached server would mend nothing.
+	if !r.link.server.Managed || m.backend() != "python" || m.files == nil || m.settings.Upload != nil {
+		return r.link.ctx, func() {}
 	}
-	ctx, end := context.WithCancelCause(ctx)
-	begun, patience := time.Now(), max(tornPatience, 3*m.history.LoadTime)
+	files, begun, patience := *m.files, time.Now(), firstPatience
+	if m.history.LoadTime > 0 {
+		patience = max(tornPatience, 3*m.history.LoadTime)
+	}
+	ctx, end := context.WithCancelCause(r.link.ctx)
 	s.tasks.Go(func() {
-		torn := false
-		for pause := lookAgain; (torn || time.Since(begun) < tornPatience) && clock.Sleep(ctx, pause); {
-			looked := time.Now()
-			whole := s.whole(m.name)
-			pause, torn = max(lookAgain, 9*time.Since(looked)), torn || !whole
-			if torn && whole && time.Since(begun) >= patience {
+		for s.opts.Repository.InPlace(files) {
+			if time.Since(begun) > importTime || !clock.Sleep(ctx, inPlaceEvery) {
+				return
+			}
+		}
+		for pause := patience - time.Since(begun); clock.Sleep(ctx, pause); pause = time.Second {
+			if s.whole(files.Name) {
 				end(errTorn)
 			}
 		}

@@ -54,7 +54,7 @@ type fakeModel struct {
 	steps    []string
 	sequence bool
 
-	broken, badConfig, hangs, hangsAtUnload, ignoresDevice bool
+	broken, badConfig, codeless, hangs, hangsAtUnload, ignoresDevice bool
 }
 
 func (m fakeModel) config() *tritonclient.ModelConfig {
@@ -338,7 +338,15 @@ func (r fakeRepository) Lookup(name string) (repository.Model, bool) {
 	if m.badConfig {
 		files.Config, files.Problem = nil, errors.New("its config does not parse")
 	}
+	if m.codeless {
+		files.Problem = errors.New("it has no model.py")
+	}
 	return files, true
+}
+
+func (r fakeRepository) InPlace(files repository.Model) (there bool) {
+	r.w.with(func() { there = !r.w.models[files.Name].codeless })
+	return there
 }
 
 func (r fakeRepository) Watch(ctx context.Context, changed func(string)) {

@@ -70,6 +70,11 @@ func (r *Repository) Lookup(name string) (Model, bool) {
 	return Model{}, false
 }
 
+// InPlace reports whether the model file of each of m's versions is still where it was.
+func (r *Repository) InPlace(m Model) bool {
+	return !slices.ContainsFunc(m.Versions, func(version string) bool { return m.checkModelFile(nil, version) != nil })
+}
+
 func (r *Repository) last(name string) (Model, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

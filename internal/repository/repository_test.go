@@ -219,3 +219,18 @@ func TestARepositoryWithoutModelsSaysWhy(t *testing.T) {
 		}
 	}
 }
+
+func TestInPlaceLooksOnlyAtTheModelFilesOfItsVersions(t *testing.T) {
+	dir := files{"m/config.pbtxt": `backend: "python"`, "m/1/model.py": "pass"}.writeTo(t, t.TempDir())
+	r, err := Open([]string{dir}, "")
+	must(t, err)
+	m, _ := r.Lookup("m")
+	files{"m/config.pbtxt": "{{", "m/2/": ""}.writeTo(t, dir)
+	if !r.InPlace(m) {
+		t.Error("a bad config and an empty new version count as a missing file")
+	}
+	must(t, os.Remove(filepath.Join(dir, "m/1/model.py")))
+	if r.InPlace(m) {
+		t.Error("a missing model.py counts as in place")
+	}
+}

@@ -65,8 +65,8 @@ func (t tree) find(path string) (file, bool) {
 // names lists what is in one folder of the tree.
 func (t tree) names(folder string) []string {
 	var names []string
-	for _, f := range t[1:] {
-		if path.Dir(f.path) == folder && !f.hidden() {
+	for _, f := range t {
+		if f.path != "." && path.Dir(f.path) == folder && !f.hidden() {
 			names = append(names, path.Base(f.path))
 		}
 	}

@@ -26,6 +26,7 @@ func monitor(t *testing.T, s stack, service, port string) *rig.Endpoint {
 
 func prometheusScrapes(t *testing.T, s stack) {
 	prometheus := monitor(t, s, "prometheus", "9090")
+	wantPrediction(t, s.endpoint(t, "berth", "8000"))
 	query := func(expression string) *rig.Reply {
 		return prometheus.Get("/api/v1/query?query=" + url.QueryEscape(expression))
 	}
