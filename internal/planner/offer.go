@@ -138,7 +138,7 @@ func (o *offer) reason(best *offer) string {
 	case o.verdict == later:
 		return fmt.Sprintf("has %s of room, and would have to evict a model that cannot leave yet", room)
 	case len(o.victims) > 0:
-		return fmt.Sprintf("has %s of room, and would have to evict %d, worth %.3g", room, len(o.victims), costOf(o.victims).worth)
+		return fmt.Sprintf("has %s of room, and evicting %d would lose a worth of %.3g", room, len(o.victims), costOf(o.victims).worth)
 	case o == best:
 		return "fits, with " + room + " of room"
 	case o.device.Slow:

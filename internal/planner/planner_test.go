@@ -103,6 +103,26 @@ func TestAWaitingPlanKeepsItsClaim(t *testing.T) {
 	}
 }
 
+// Here the earlier request is for a part of the later one, which may not evict its own parts.
+func TestAWaitingPlanGetsNoLaterRequestRefused(t *testing.T) {
+	for seed := range uint64(3000) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		s := randomSnapshot(r, 1+r.IntN(2), r.IntN(4))
+		for _, d := range s.Devices {
+			for i := range d.Replicas {
+				d.Replicas[i].Loading = r.IntN(2) == 0
+			}
+		}
+		shared := part("shared", 1+r.Int64N(100))
+		later := Request{Parts: []Part{shared, part("new", 1+r.Int64N(100))}}
+		alone, earlier := Place(s, later), Place(s, Request{Parts: []Part{shared}})
+		s.Apply(earlier)
+		if behind := Place(s, later); len(alone.Load) > 0 && len(behind.Load) == 0 {
+			t.Fatalf("seed %d: %q alone, but behind %q: %s", seed, told(alone), told(earlier), behind.Summary)
+		}
+	}
+}
+
 func randomSnapshot(r *rand.Rand, devices, perDevice int) Snapshot {
 	s := Snapshot{Now: noon}
 	for i := range devices {

@@ -114,9 +114,10 @@ func (d *Device) apply(plan api.Plan) {
 	}
 	d.Replicas = kept
 
-	// A waiting plan has evicted nobody yet, so its surplus is only to come.
+	// A waiting plan has evicted nobody yet, so its surplus is only to come. Under the
+	// model's own name it would be out of reach for those who need that model.
 	if surplus := d.Room - before; plan.Outcome == api.Wait && surplus > 0 {
 		d.Room = before
-		d.Replicas = append(d.Replicas, Replica{Model: plan.Model, Device: d.ID, Bytes: surplus, Loading: true})
+		d.Replicas = append(d.Replicas, Replica{Model: "the spare room of " + plan.Model, Device: d.ID, Bytes: surplus, Loading: true})
 	}
 }
