@@ -43,7 +43,7 @@ chaos:
 
 # Check that use stays flat over a million requests, and how it grows with models and connections.
 soak:
-	go test -tags soak -count 1 -timeout 30m -v ./test/soak
+	go test -tags soak -count 1 -timeout 30m -v ./test/soak -bench Tenfold -benchtime 1x
 
 # Run each fuzz target, or those that match FUZZ, for FUZZTIME. By default Go may spend a minute on shrinking each new input.
 fuzz:

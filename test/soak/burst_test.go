@@ -20,7 +20,7 @@ import (
 )
 
 // holdConnections opens so many connections, and with all of them open sends one request on each, all at once.
-func holdConnections(t *testing.T, berth *rig.Berth, count int) (closeAll func()) {
+func holdConnections(t testing.TB, berth *rig.Berth, count int) (closeAll func()) {
 	berth.Load(modelName(0), "")
 	berth.Load(modelName(1), "")
 	conns := make([]net.Conn, count)

@@ -25,7 +25,7 @@ type echoes struct {
 	serial atomic.Int64
 }
 
-func newEchoes(t *testing.T, berth *rig.Berth) *echoes {
+func newEchoes(t testing.TB, berth *rig.Berth) *echoes {
 	conn, err := grpc.NewClient(berth.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	rig.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
@@ -69,7 +69,7 @@ func (e *echoes) overStream(ctx context.Context, model string, count int) error 
 }
 
 // spread calls do for each number below count, on so many goroutines.
-func spread(t *testing.T, goroutines, count int, do func(ctx context.Context, i int) error) {
+func spread(t testing.TB, goroutines, count int, do func(ctx context.Context, i int) error) {
 	t.Helper()
 	group, ctx := errgroup.WithContext(t.Context())
 	var next atomic.Int64
@@ -88,7 +88,7 @@ func spread(t *testing.T, goroutines, count int, do func(ctx context.Context, i 
 
 func modelName(i int) string { return fmt.Sprint("model", i) }
 
-func newRepository(t *testing.T, models int) *rig.Repository {
+func newRepository(t testing.TB, models int) *rig.Repository {
 	repo := rig.NewRepository(t)
 	for i := range models {
 		repo.Add(rig.Model{Name: modelName(i)})

@@ -31,7 +31,7 @@ type null struct {
 	loads  atomic.Int64
 }
 
-func startNull(t *testing.T) *null {
+func startNull(t testing.TB) *null {
 	web, rpc := rig.Listen(t), rig.Listen(t)
 	n := &null{http: web.Addr().String(), grpc: rpc.Addr().String()}
 	mux := http.NewServeMux()
@@ -46,7 +46,7 @@ func startNull(t *testing.T) *null {
 }
 
 // attach starts a Berth on the server, with room for so many of the repository's models.
-func (n *null) attach(t *testing.T, repo *rig.Repository, room int) *rig.Berth {
+func (n *null) attach(t testing.TB, repo *rig.Repository, room int) *rig.Berth {
 	folders, err := os.ReadDir(repo.Dir)
 	rig.Check(t, err)
 	for _, folder := range folders {

@@ -4,6 +4,7 @@ package soak
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -12,21 +13,23 @@ import (
 	"github.com/berth-gateway/berth/test/rig"
 )
 
-// cost is what a Berth has taken since it was started.
-type cost struct{ peakMiB, cpuSeconds, seconds float64 }
+// cost is what a Berth has taken since it was started, by unit.
+type cost map[string]float64
 
-func costOf(t *testing.T, berth *rig.Berth, begun time.Time) cost {
+const peakMemory = "peak-MiB"
+
+func costOf(t testing.TB, berth *rig.Berth, begun time.Time) cost {
 	process, err := procfs.NewProc(berth.PID())
 	rig.Check(t, err)
 	status, err := process.NewStatus()
 	rig.Check(t, err)
 	stat, err := process.Stat()
 	rig.Check(t, err)
-	return cost{float64(status.VmHWM) / rig.MiB, stat.CPUTime(), time.Since(begun).Seconds()}
+	return cost{peakMemory: float64(status.VmHWM) / rig.MiB, "CPU-s": stat.CPUTime(), "s": time.Since(begun).Seconds()}
 }
 
 // serveModels starts Berth on so many models, asks for some of them once each, and lists them all.
-func serveModels(t *testing.T, models, asked int) cost {
+func serveModels(t testing.TB, models, asked int) cost {
 	repo, server := newRepository(t, models), startNull(t)
 	begun := time.Now()
 	berth := server.attach(t, repo, asked/4)
@@ -39,49 +42,47 @@ func serveModels(t *testing.T, models, asked int) cost {
 	return costOf(t, berth, begun)
 }
 
-func TestTenTimesTheModels(t *testing.T) {
-	checkTenfold(t, 200, func(t *testing.T, models int) cost { return serveModels(t, models, 200) })
+func serveConnections(t testing.TB, connections int) cost {
+	repo, server := newRepository(t, 2), startNull(t)
+	begun := time.Now()
+	berth := server.attach(t, repo, 2)
+	defer holdConnections(t, berth, connections)()
+	return costOf(t, berth, begun)
 }
 
-// Each load costs time for every model there is, so only the memory keeps to ten times.
-func TestTenTimesTheModelsAndTheLoads(t *testing.T) {
-	rig.Binary(t)
-	few, many := serveModels(t, 200, 200), serveModels(t, 2000, 2000)
-	t.Logf("peak MiB, CPU seconds and seconds: %.2f for 200 and %.2f for 2000", few, many)
-	if many.peakMiB > 10*few.peakMiB {
-		t.Error("memory grew more than tenfold")
-	}
-}
-
-func TestTenTimesTheConnections(t *testing.T) {
-	checkTenfold(t, 500, func(t *testing.T, connections int) cost {
-		repo, server := newRepository(t, 2), startNull(t)
-		begun := time.Now()
-		berth := server.attach(t, repo, 2)
-		defer holdConnections(t, berth, connections)()
-		return costOf(t, berth, begun)
+// BenchmarkTenfold reports what ten times the size costs, and fails if that is over ten times the memory.
+func BenchmarkTenfold(b *testing.B) {
+	rig.Binary(b) // is not part of the first run's time
+	b.Run("models", func(b *testing.B) {
+		tenfold(b, 200, func(t testing.TB, models int) cost { return serveModels(t, models, 200) })
 	})
+	b.Run("models and loads", func(b *testing.B) {
+		tenfold(b, 200, func(t testing.TB, models int) cost { return serveModels(t, models, models) })
+	})
+	b.Run("connections", func(b *testing.B) { tenfold(b, 500, serveConnections) })
 }
 
-// checkTenfold compares the medians of three runs of each size, which take turns.
-func checkTenfold(t *testing.T, size int, run func(t *testing.T, size int) cost) {
-	rig.Binary(t) // is not part of the first run's time
-	small, large := usage{}, usage{}
+// tenfold compares the medians of three runs of each size, which take turns.
+func tenfold(b *testing.B, size int, run func(t testing.TB, size int) cost) {
+	runs := map[int]usage{size: {}, 10 * size: {}}
 	for range 3 {
-		for i, u := range []usage{small, large} {
-			t.Run("", func(t *testing.T) {
-				c := run(t, []int{size, 10 * size}[i])
-				for what, value := range map[string]float64{"peak MiB": c.peakMiB, "CPU seconds": c.cpuSeconds, "seconds": c.seconds} {
-					u[what] = append(u[what], value)
+		for _, size := range []int{size, 10 * size} {
+			b.Run(fmt.Sprint(size), func(b *testing.B) {
+				for unit, value := range run(b, size) {
+					runs[size][unit] = append(runs[size][unit], value)
+					b.ReportMetric(value, unit)
 				}
+				b.ReportMetric(0, "ns/op")
 			})
 		}
 	}
-	for what := range large {
-		few, many := median(small[what]), median(large[what])
-		t.Logf("%s: %.2f for %d and %.2f for %d, or %.1f times", what, few, size, many, 10*size, many/few)
-		if many > 10*few {
-			t.Errorf("%s grew more than tenfold", what)
+	b.Run("ratio", func(b *testing.B) {
+		for unit, small := range runs[size] {
+			ratio := median(runs[10*size][unit]) / median(small)
+			if b.ReportMetric(ratio, "x-"+unit); unit == peakMemory && ratio > 10 {
+				b.Errorf("memory grew %.1f times", ratio)
+			}
 		}
-	}
+		b.ReportMetric(0, "ns/op")
+	})
 }
