@@ -57,7 +57,7 @@ func (c *conn) Load(ctx context.Context, model string, override Override) error 
 	for path, content := range override.Files {
 		opts = append(opts, tritonclient.WithFile(path, content))
 	}
-	return c.client.LoadModel(ctx, model, opts...)
+	return tidy(c.client.LoadModel(ctx, model, opts...))
 }
 
 func (c *conn) Unload(ctx context.Context, model string) error {

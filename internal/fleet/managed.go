@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -57,10 +56,7 @@ func (c *processConn) Load(ctx context.Context, model string, override Override)
 	if err == nil {
 		return nil
 	}
-	if lines := c.process.Explain(mark, model); lines != "" {
-		return fmt.Errorf("%w\nTriton's log says:\n%s", err, lines)
-	}
-	return err
+	return withLog(err, model, c.process.Explain(mark, model))
 }
 
 func (c *processConn) Wait(ctx context.Context) error {
