@@ -5,10 +5,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/status"
 
+	"github.com/berth-gateway/berth/internal/clock"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 	"github.com/berth-gateway/berth/tritonclient/inference"
 )
@@ -45,10 +47,18 @@ func (j *journal) about(model string) []change {
 	return slices.DeleteFunc(slices.Clone(j.changes), func(c change) bool { return c.model != model })
 }
 
+// openingTime is how long a new server gets to open its HTTP port. Triton answers over gRPC first.
+const openingTime = 2 * time.Second
+
 // Replay repeats on s the changes to a model, or to whole servers if model is "".
 func (g *Group) Replay(ctx context.Context, s *Server, model string) {
+	limit := time.Now().Add(openingTime)
 	for _, c := range g.journal.about(model) {
-		if _, err := c.op.On(ctx, s); err != nil {
+		_, err := c.op.On(ctx, s)
+		for !answered(err) && time.Now().Before(limit) && clock.Sleep(ctx, openingTime/40) {
+			_, err = c.op.On(ctx, s)
+		}
+		if err != nil {
 			g.log.Warn("a server refused what the others have", zap.String("server", s.Name), zap.String("what", c.what), zap.Error(err))
 		}
 	}
