@@ -39,6 +39,7 @@ type fakeServer struct {
 	loads  []string
 	ooms   int
 	starts int
+	grace  time.Duration // what its last run was given to end in
 }
 
 type fakeRun struct {
@@ -347,9 +348,10 @@ func (r *fakeRun) Wait(ctx context.Context) error {
 	}
 }
 
-func (r *fakeRun) Close(time.Duration) {
+func (r *fakeRun) Close(grace time.Duration) {
 	r.w.mu.Lock()
 	defer r.w.mu.Unlock()
+	r.grace = grace
 	if r.spec.Managed && r.run == r {
 		r.crash()
 	}

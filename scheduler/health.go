@@ -45,7 +45,6 @@ func (s *Scheduler) probe(ctx context.Context, l *link) {
 func (s *Scheduler) lose(l *link, cause error) {
 	srv, now := l.server, time.Now()
 	first := l.ctx.Err() == nil
-	l.hung = l.hung || len(l.turns) > 0
 	l.end(cause)
 	for _, r := range l.replicas {
 		if !r.stuck { // loading that one again unasked would only hang the next run

@@ -30,6 +30,7 @@ type link struct {
 	touched  map[string]time.Time // when Berth last changed a model here; an older index says nothing of it
 	foreign  map[string]transition
 
+	loading   int  // loads that Triton has not answered
 	hung      bool // a load or unload is stuck
 	restartAt time.Time
 	restarts  int // tries that requests have outlasted

@@ -107,6 +107,7 @@ func (s *Scheduler) loadNow(l *load, t *turn) error {
 
 	var took time.Duration
 	var config *tritonclient.ModelConfig
+	link.loading++
 	ctx, done := s.guard(r)
 	err := s.call(ctx, m.policy.Timeouts.Load, func(ctx context.Context) error {
 		err := link.conn.Load(ctx, m.name, override)
@@ -116,6 +117,9 @@ func (s *Scheduler) loadNow(l *load, t *turn) error {
 		return err
 	})
 	done()
+	if err == nil || link.ctx.Err() == nil {
+		link.loading--
+	}
 	link.touched[m.name] = time.Now()
 	if err != nil && errors.Is(context.Cause(ctx), errTorn) {
 		return s.abandon(l)

@@ -80,8 +80,8 @@ func (s *Scheduler) attend(ctx context.Context, srv *server, conn fleet.Conn) {
 	s.observer.ServerDown(l.address)
 	var grace time.Duration
 	s.mu.Lock()
-	// Models get to finalize only when Berth stops. A server that hangs would sit out all of its grace.
-	if ctx.Err() != nil && !l.hung {
+	// Models get to finalize only when Berth stops. A server that hangs, or is loading, would sit out all of its grace.
+	if ctx.Err() != nil && !l.hung && l.loading == 0 {
 		grace = stopGrace
 	}
 	s.mu.Unlock()
