@@ -13,6 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/berth-gateway/berth/internal/clock"
 	"github.com/berth-gateway/berth/internal/launch"
 )
 
@@ -57,7 +58,7 @@ func Install(ctx context.Context, o Options) (_ launch.Command, err error) {
 	switch {
 	case err == nil:
 		return Open(o.Dir)
-	case ctx.Err() != nil:
+	case !clock.Sleep(ctx, 200*time.Millisecond): // Ctrl-C reaches pip too, which can end before Berth hears of it
 		in.say("Interrupted; nothing has changed")
 		return launch.Command{}, ctx.Err()
 	}
