@@ -175,6 +175,11 @@ func (s *Scheduler) informed(in *intent, plan *api.Plan, now time.Time) bool {
 		slices.ContainsFunc(s.servers, func(srv *server) bool { return srv.link != nil && srv.link.doubled(now) }) {
 		return false
 	}
+	for _, srv := range s.servers {
+		if srv.link != nil {
+			asked = latest(asked, srv.link.freedAt) // an older reading may still show that memory in use
+		}
+	}
 	harmless := plan.Outcome == api.Place && len(plan.Evict) == 0 && in.model.order == nil
 	if waited := now.Sub(asked); waited >= carefulLook || harmless && waited >= quickLook {
 		return true

@@ -33,7 +33,8 @@ type fakeServer struct {
 	inProcess    bool  // models have no processes of their own
 	blind        bool  // no figures by process
 	unreadable   bool
-	down         bool // an attached one does not answer
+	readTime     time.Duration // set before the scheduler starts
+	down         bool          // an attached one does not answer
 
 	run    *fakeRun
 	loads  []string
@@ -119,7 +120,7 @@ func (f *fakeServer) free(device int) int64 {
 
 func (f *fakeServer) Read(context.Context, time.Time) fleet.Reading {
 	reading := fleet.Reading{Taken: time.Now()}
-	time.Sleep(3 * time.Millisecond)
+	time.Sleep(cmp.Or(f.readTime, 3*time.Millisecond))
 	f.w.mu.Lock()
 	defer f.w.mu.Unlock()
 	reading.HostFree = discover.KnownSize(f.hostFree)

@@ -29,6 +29,7 @@ type link struct {
 	listedAt time.Time
 	touched  map[string]time.Time // when Berth last changed a model here; an older index says nothing of it
 	foreign  map[string]transition
+	freedAt  time.Time // when an index last showed the end of an unload that someone else began
 
 	loading   int  // loads that Triton has not answered
 	hung      bool // a load or unload is stuck

@@ -8,6 +8,8 @@ import (
 
 	"github.com/berth-gateway/berth/config"
 	"github.com/berth-gateway/berth/internal/api"
+	"github.com/berth-gateway/berth/internal/route"
+	"github.com/berth-gateway/berth/tritonclient"
 )
 
 // eachMeter runs a story for each way in which memory can be read.
@@ -250,5 +252,31 @@ func TestAModelThatIgnoresItsDeviceLoadsAfterThatGPUIsReplaced(t *testing.T) {
 		w.start()
 		w.infer("stray")
 		w.wantHolding("stray@s0-new")
+	})
+}
+
+func TestMemoryThatAnothersUnloadFreesIsReadBeforeARefusal(t *testing.T) {
+	simulate(t, func(w *world) {
+		f := w.addServer(false, 8*gib)
+		f.readTime = 300 * time.Millisecond // so that readings are far apart
+		w.put(fakeModel{name: "a", size: 5 * gib})
+		w.start()
+		w.infer("a")
+		for wait := range 12 {
+			time.Sleep(time.Minute + time.Duration(wait)*500*time.Millisecond)
+			var leaving *fakeCopy
+			w.with(func() {
+				leaving = f.run.models["a"]
+				leaving.state = tritonclient.StateUnloading
+			})
+			w.tasks.Go(func() {
+				time.Sleep(3 * time.Second)
+				w.with(func() { leaving.state, leaving.claims = tritonclient.StateUnavailable, nil })
+			})
+			if _, err := w.use(w.ctx, w.Scheduler, "a", route.Step{}, 0); !errors.Is(err, errFault) {
+				t.Fatalf("the first request got %v", err)
+			}
+			w.infer("a")
+		}
 	})
 }

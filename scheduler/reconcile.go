@@ -108,6 +108,11 @@ func (s *Scheduler) reconcile(l *link) error {
 			}
 		}
 	}
+	for name, was := range l.foreign {
+		if was.state == tritonclient.StateUnloading && foreign[name] != was {
+			l.freedAt = time.Now()
+		}
+	}
 	l.foreign = foreign
 	s.adopt(l, found)
 	for _, m := range found {
