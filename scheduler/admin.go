@@ -130,8 +130,11 @@ func (r *replica) stayed() error {
 	if r.stuck {
 		why = "its load or unload hangs in Triton, and ends when that is restarted"
 	}
-	return &api.Error{Code: api.CodeBusy, RetryAfter: shunTime, Message: fmt.Sprintf(
-		"model '%s' is still on %s: %s", r.model.name, deviceIDs(r.devices()), why)}
+	return r.stillOn(deviceIDs(r.devices()), why)
+}
+
+func (r *replica) stillOn(devices, why string) error {
+	return &api.Error{Code: api.CodeBusy, RetryAfter: shunTime, Message: fmt.Sprintf("model '%s' is still on %s: %s", r.model.name, devices, why)}
 }
 
 // reserveCall has admin calls on one model take turns.

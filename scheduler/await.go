@@ -20,6 +20,17 @@ func (c signal) send() {
 	}
 }
 
+// wait blocks until the signal comes or the time is up. It reports false if ctx ends first.
+func (c signal) wait(ctx context.Context, limit time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-c:
+	case <-time.After(limit):
+	}
+	return true
+}
+
 func (s *Scheduler) broadcast() {
 	close(s.changed)
 	s.changed = make(chan struct{})

@@ -53,9 +53,8 @@ func (s *Scheduler) awaitEmpty(ctx context.Context, d *device) (err error) {
 		case r.outstays(begun):
 			err = r.stayed()
 		case !r.shrinkFailed.Before(begun):
-			err = &api.Error{Code: api.CodeBusy, RetryAfter: shunTime, Message: fmt.Sprintf(
-				"model '%s' is still on %s: it is on other GPUs of that server too, and the load that would take it off this one "+
-					"cannot be done; mend what `berth explain` shows, or evict it", r.model.name, d.ID)}
+			err = r.stillOn(d.ID, "it is on other GPUs of that server too, and the load that would take it off this one "+
+				"cannot be done; mend what `berth explain` shows, or evict it")
 		}
 		return err != nil
 	}

@@ -48,13 +48,7 @@ func (s *Scheduler) remember(m *model) {
 }
 
 func (s *Scheduler) keepSaving(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.saveSoon:
-		case <-time.After(saveEvery):
-		}
+	for s.saveSoon.wait(ctx, saveEvery) {
 		s.save(ctx)
 	}
 }

@@ -29,13 +29,7 @@ func (s *Scheduler) watchMemory(ctx context.Context, srv *server) {
 		if ctx.Err() == nil {
 			s.takeReading(srv, reading)
 		}
-		s.unlocked(func() {
-			select {
-			case <-ctx.Done():
-			case <-srv.asked:
-			case <-time.After(min(max(readEvery, 20*cost), slowestRead)):
-			}
-		})
+		s.unlocked(func() { srv.asked.wait(ctx, min(max(readEvery, 20*cost), slowestRead)) })
 	}
 }
 

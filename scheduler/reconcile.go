@@ -26,13 +26,7 @@ type transition struct {
 
 // watchIndex keeps the books in line with what a server holds, which others can change.
 func (s *Scheduler) watchIndex(l *link) {
-	for pause := indexEvery; ; {
-		select {
-		case <-l.ctx.Done():
-			return
-		case <-l.relist:
-		case <-time.After(pause):
-		}
+	for pause := indexEvery; l.relist.wait(l.ctx, pause); {
 		begun := time.Now()
 		s.mu.Lock()
 		_ = s.reconcile(l) // the probes judge its health
