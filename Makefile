@@ -77,9 +77,10 @@ bin/tools/peers/finished:
 		apt-get download -qq $$package && dpkg -x $${package}_*.deb . || exit; done
 	touch $@
 
-# With -race, Go's linters reuse what `make test` has compiled.
+# With -race, Go's linters reuse what `make test` has compiled. Their cache stays in the checkout: a shared
+# one gives findings under another checkout's paths, where no exclusion holds once that is gone.
 lint: $(GOLANGCI_LINT) $(PYTHON_TOOLS)/finished
-	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run ./...
+	GOFLAGS="$$(go env GOFLAGS) -race" GOLANGCI_LINT_CACHE="$(CURDIR)/bin/tools/lint-cache" $(GOLANGCI_LINT) run ./...
 	go vet -race -tags compose,dist,soak ./...
 	$(PYTHON_TOOLS)/bin/ruff check
 	$(PYTHON_TOOLS)/bin/ruff format --check
