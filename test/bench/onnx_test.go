@@ -30,20 +30,44 @@ const (
 type miniLM struct{ path, python string }
 
 func newMiniLM(b *testing.B) miniLM {
-	path := script(b, rig.PythonWith(b, "huggingface_hub\nonnxruntime\n"), "path")
+	path := outputOf(b, script(b, rig.PythonWith(b, "huggingface_hub\nonnxruntime\n"), "path"))
 	return miniLM{path, filepath.Join(filepath.Dir(rig.Runtime(b).Path), "python")}
 }
 
-func script(b *testing.B, python string, args ...string) string {
+func script(b *testing.B, python string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(b.Context(), python, append([]string{"testdata/minilm.py"}, args...)...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "ORT_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_TELEMETRY=1"), os.Stderr
+	return cmd
+}
+
+func outputOf(b *testing.B, cmd *exec.Cmd) string {
 	output, err := cmd.Output()
 	rig.Check(b, err)
 	return strings.TrimSpace(string(output))
 }
 
-func (m miniLM) alone(b *testing.B, command string, args ...string) float64 {
-	return number(b, `(.+)`, script(b, m.python, append([]string{command, m.path, strconv.Itoa(tokens)}, args...)...))
+// cold returns the milliseconds that a new process takes for a session and its first run.
+func (m miniLM) cold(b *testing.B) float64 {
+	return number(b, `(.+)`, outputOf(b, script(b, m.python, "cold", m.path, strconv.Itoa(tokens)))) * 1e3
+}
+
+// warm opens a session, and returns a function that gives the milliseconds of so many runs.
+func (m miniLM) warm(b *testing.B, rows int) func(runs int) float64 {
+	cmd := script(b, m.python, "batches", m.path, strconv.Itoa(tokens), strconv.Itoa(rows))
+	in, err := cmd.StdinPipe()
+	rig.Check(b, err)
+	out, err := cmd.StdoutPipe()
+	rig.Check(b, err)
+	rig.Check(b, cmd.Start())
+	b.Cleanup(func() { _ = cmd.Wait() })
+	return func(runs int) float64 {
+		fmt.Fprintln(in, runs)
+		var seconds float64
+		_, err := fmt.Fscanln(out, &seconds)
+		rig.Check(b, err)
+		time.Sleep(150 * time.Millisecond) // its threads spin for a while after a run
+		return seconds * 1e3
+	}
 }
 
 func (m miniLM) repository(b *testing.B, names ...string) *rig.Repository {
@@ -127,7 +151,7 @@ func BenchmarkONNXSwap(b *testing.B) {
 	var swaps, alone []float64
 	for round := range 2 + *rounds {
 		time.Sleep(2 * time.Second) // the minimum stay
-		alone = append(alone, model.alone(b, "cold")*1e3)
+		alone = append(alone, model.cold(b))
 		request := sentence(b, []string{"a", "b"}[round%2])
 		swaps = append(swaps, millis(func() { ask(request) }))
 	}
@@ -163,7 +187,7 @@ func BenchmarkONNXLoad(b *testing.B) {
 			unload()
 			var loads, firsts, unloads, sizes, ratios []float64
 			for round := range *rounds {
-				alone := model.alone(b, "cold") * 1e3
+				alone := model.cold(b)
 				loads = append(loads, millis(func() { triton.Load("m") }))
 				firsts = append(firsts, millis(func() { ask(request) }))
 				sizes = append(sizes, pss(b, triton)-idle)
@@ -239,38 +263,35 @@ func BenchmarkONNXWarm(b *testing.B) {
 }
 
 // BenchmarkONNXBatching reports the throughput of one-row requests that Triton batches, against ONNX Runtime's
-// on such batches.
+// on such batches. The turns are short and many, since a VM's speed changes from second to second.
 func BenchmarkONNXBatching(b *testing.B) {
-	const rows = 16
+	const rows, batches = 16, 10 // in a batch, and in a turn
 	model := newMiniLM(b)
 	repo := model.repository(b, "m")
 	repo.Write("m/config.pbtxt",
 		fmt.Sprintf("max_batch_size: %d dynamic_batching { max_queue_delay_microseconds: 20000 }", rows))
-	ask, request := serve(b, repo, noGraphCache), sentence(b, "m")
-	throughput := func(length time.Duration) float64 {
-		var answered atomic.Int64
+	ask, request, alone := serve(b, repo, noGraphCache), sentence(b, "m"), model.warm(b, rows)
+	turn := func() {
+		var asked atomic.Int64
 		var callers sync.WaitGroup
-		start := time.Now()
 		for range 3 * rows { // a batch for each of the two instances, and one that waits
 			callers.Go(func() {
-				for time.Since(start) < length {
+				for asked.Add(1) <= rows*batches {
 					ask(request)
-					answered.Add(1)
 				}
 			})
 		}
 		callers.Wait()
-		return float64(answered.Load()) / time.Since(start).Seconds()
 	}
-	throughput(*roundTime)
+	turn()
+	alone(batches)
 	var ours, ratios []float64
-	for round := range *rounds {
-		ours = append(ours, throughput(*roundTime))
-		alone := model.alone(b, "batches", strconv.Itoa(rows), fmt.Sprint(roundTime.Seconds()))
-		ratios = append(ratios, ours[round]/alone)
+	for round := range 8 * *rounds {
+		ours = append(ours, millis(turn))
+		ratios = append(ratios, alone(batches)/ours[round])
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(ours), "rows/s")
+	b.ReportMetric(rows*batches*1e3/median(ours), "rows/s")
 	b.ReportMetric(median(ratios), "triton/alone")
-	b.Logf("by round: %.2f", ratios)
+	b.Logf("quartiles: %.2f, %.2f", quantile(ratios, 0.25), quantile(ratios, 0.75))
 }

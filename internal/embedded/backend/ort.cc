@@ -4,6 +4,7 @@
 
 #include "division.h"
 #include "files.h"
+#include "pool_policy.h"
 #include "triton.h"
 
 namespace berth::ort {
@@ -50,6 +51,7 @@ Owned<Environment> make_environment(int intra_op_threads, int inter_op_threads) 
 	SetGlobalIntraOpNumThreads(threads.get(), intra_op_threads);
 	SetGlobalInterOpNumThreads(threads.get(), inter_op_threads);
 	SetGlobalSpinControl(threads.get(), 0); // idle threads would take the cores from Triton's own, and from Berth
+	const PoolPolicy policy;
 	auto environment =
 	    CreateEnvWithCustomLoggerAndGlobalThreadPools(forward_log, nullptr, Severity::warning, "berth", threads.get());
 	DisableTelemetryEvents(environment.get());

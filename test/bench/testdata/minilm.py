@@ -1,8 +1,8 @@
 """ONNX Runtime by itself, on all-MiniLM-L6-v2.
 
-path                           prints where the model is, after downloading it
-cold MODEL TOKENS              prints the seconds that a session and its first run take
-batches MODEL TOKENS ROWS TIME prints the rows a second of a warm session
+path                      prints where the model is, after downloading it
+cold MODEL TOKENS         prints the seconds that a session and its first run take
+batches MODEL TOKENS ROWS for each count on stdin, prints the seconds that so many runs take
 """
 
 import sys
@@ -20,25 +20,23 @@ def feed(rows, tokens):
 def path():
     from huggingface_hub import hf_hub_download  # noqa: PLC0415
 
-    return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    print(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
 def cold(model, tokens):
     start = time.perf_counter()
     session = ort.InferenceSession(model)
     session.run(None, feed(1, int(tokens)))
-    return time.perf_counter() - start
+    print(time.perf_counter() - start)
 
 
-def batches(model, tokens, rows, seconds):
+def batches(model, tokens, rows):
     session, batch = ort.InferenceSession(model), feed(int(rows), int(tokens))
-    for _ in range(2):
-        session.run(None, batch)
-    start, runs = time.perf_counter(), 0
-    while time.perf_counter() - start < float(seconds):
-        session.run(None, batch)
-        runs += 1
-    return runs * int(rows) / (time.perf_counter() - start)
+    for count in sys.stdin:
+        start = time.perf_counter()
+        for _ in range(int(count)):
+            session.run(None, batch)
+        print(time.perf_counter() - start, flush=True)
 
 
-print(globals()[sys.argv[1]](*sys.argv[2:]))
+globals()[sys.argv[1]](*sys.argv[2:])

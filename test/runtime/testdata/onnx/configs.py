@@ -1,5 +1,7 @@
 """Configs that are missing, partial, whole or wrong."""
 
+import os
+
 import numpy as np
 from harness import (
     AFFINE,
@@ -127,6 +129,7 @@ def case_instances_share_a_session(m: Model) -> None:
     before = threads()
     m.load(parameters(intra_op_thread_count=100), instances=3)
     assert 90 <= threads() - before < 150, threads() - before
+    assert threads(os.SCHED_BATCH) >= 99, threads(os.SCHED_BATCH)
     together(*[lambda: m.agrees({"x": ROWS})] * 6)
     m.unload()
     assert threads() - before < 50

@@ -1,5 +1,7 @@
 """With default-max-batch-size=32, and a global pool of 40 threads."""
 
+import os
+
 import numpy as np
 from harness import AFFINE, ROWS, Model, parameters, refuses, threads
 
@@ -19,3 +21,9 @@ def case_the_global_pool_overrides_a_models_threads(m: Model) -> None:
     m.load(parameters(intra_op_thread_count=500))
     assert 40 <= threads() < 500, threads()
     m.agrees({"x": ROWS})
+
+
+def case_only_the_pools_threads_do_not_preempt(m: Model) -> None:
+    m.write(AFFINE)
+    m.load(instances=50)
+    assert 39 <= threads(os.SCHED_BATCH) < 45, threads(os.SCHED_BATCH)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -141,8 +142,12 @@ def eventually(holds: Callable[[], object]) -> None:
         time.sleep(0.01)
 
 
-def threads() -> int:
-    return len(list((PROCESS / "task").iterdir()))
+def threads(policy: int | None = None) -> int:
+    count = 0
+    for task in (PROCESS / "task").iterdir():
+        with suppress(ProcessLookupError):
+            count += policy in {None, os.sched_getscheduler(int(task.name))}
+    return count
 
 
 def full_batches(rows: int) -> str:
