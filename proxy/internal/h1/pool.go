@@ -26,7 +26,8 @@ const (
 	dialTimeout = 5 * time.Second
 	maxIdle     = 512
 	readBuffer  = 16 << 10
-	smallBody   = 16 << 10 // up to this, copying a body behind its head is cheaper than a second write
+	smallBody   = 16 << 10  // up to this, copying a body behind its head is cheaper than a second write
+	largeBody   = 128 << 10 // from this on, lending its pages is cheaper than copying them
 
 	// SafeRest is how long an unused connection to any server can be kept. Many close theirs after 5 s,
 	// and a request that crosses such a close cannot be told from one that ran.

@@ -22,7 +22,7 @@ type echo struct {
 }
 
 func startEcho(t *testing.T) *echo {
-	e := &echo{closed: make(chan struct{}, 16)}
+	e := &echo{closed: make(chan struct{}, 128)}
 	e.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch body, _ := io.ReadAll(r.Body); string(body) {
 		case "die":

@@ -30,6 +30,12 @@ type Body interface {
 	io.WriterTo
 }
 
+// lender is a Body that can be written without a copy. See spool.Body.
+type lender interface {
+	Lend(socket io.Writer) error
+	Settle()
+}
+
 // Bytes is a Body in a slice.
 type Bytes []byte
 
@@ -88,10 +94,12 @@ func (c *conn) write(req *Request) error {
 		c.head, data = append(c.head, data...), nil
 	}
 	_, err := c.Write(c.head)
-	switch {
+	switch loan, lends := body.(lender); {
 	case err != nil:
 	case !inMemory:
 		_, err = body.WriteTo(c.Conn)
+	case lends && len(data) >= largeBody && c.pool.tls == nil:
+		c.response.loan, err = loan, loan.Lend(c.Conn)
 	case data != nil:
 		_, err = c.Write(data)
 	}

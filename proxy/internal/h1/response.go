@@ -28,6 +28,7 @@ type Response struct {
 
 	conn     *conn
 	disarm   func() bool // stops the context from closing conn
+	loan     lender      // the request's body, if it was lent
 	chunks   io.Reader   // the body, if it is chunked
 	left     int64       // otherwise, the bytes to come; -1 until the server closes
 	old      bool        // it is HTTP/1.0
@@ -236,6 +237,11 @@ func (r *Response) EndsConnection() { r.reusable = false }
 // Close ends the exchange. The connection is reused if the body was read to its end.
 func (r *Response) Close() {
 	c := r.conn
+	// A server may refuse a request, and read it afterwards.
+	if r.loan != nil && r.ended && r.Status == http.StatusOK {
+		r.loan.Settle()
+	}
+	r.loan = nil
 	if r.disarm() && r.ended && r.reusable && c.reader.Buffered() == 0 {
 		c.pool.put(c)
 	} else {

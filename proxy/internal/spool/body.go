@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"sync/atomic"
+
+	"github.com/berth-gateway/berth/proxy/internal/rawsock"
 )
 
 // Body is one request's bytes. Any number of goroutines may read it at once.
@@ -16,6 +18,7 @@ type Body struct {
 	linked bool     // the file still has a name
 	size   int64
 	shares atomic.Int32 // holders beyond the first
+	loans  atomic.Int32 // sockets that may still read from buf
 }
 
 // Read takes in all of r. length is its size, or -1 if that is not known, and
@@ -165,6 +168,16 @@ func (b *Body) WriteTo(w io.Writer) (int64, error) {
 	return io.CopyBuffer(struct{ io.Writer }{w}, b.Reader(), *buf)
 }
 
+// Lend writes a body that is in memory to a socket, which may read from that memory until the peer has it all.
+// Call Settle if that is known to have happened. If not, the memory is kept out of the next body.
+func (b *Body) Lend(socket io.Writer) error {
+	b.loans.Add(1)
+	return rawsock.Lend(socket, (*b.buf)[:b.size])
+}
+
+// Settle ends one loan.
+func (b *Body) Settle() { b.loans.Add(-1) }
+
 // Share adds a holder, who closes the body too.
 func (b *Body) Share() { b.shares.Add(1) }
 
@@ -174,6 +187,9 @@ func (b *Body) Close() {
 		return
 	}
 	b.spool.Release(b.size)
+	if b.loans.Load() > 0 {
+		rawsock.Disown(*b.buf)
+	}
 	if b.buf != nil {
 		b.spool.freeMemory(b.buf)
 	}
