@@ -125,9 +125,15 @@ func TestRepliesThatComeTogetherStayWithinTheBudget(t *testing.T) {
 
 func TestAnUnreadReplyIsFreedAtTheWriteTimeout(t *testing.T) {
 	f := start(t, &fakeTriton{replySize: 2 << 20}, func(s *setup) { s.Limits.WriteTimeout = 200 * time.Millisecond })
-	call := unread(t.Context(), t, f.dial(smallWindow()))
+	conn := f.dial(smallWindow())
+	neighbour, err := pb.NewGRPCInferenceServiceClient(conn).ModelStreamInfer(t.Context())
+	must(t, err)
+	call := unread(t.Context(), t, conn)
 	f.awaitMetric("berth_buffered_bytes 0")
-	wantCode(t, call.RecvMsg(new(pb.ModelInferResponse)), codes.Unavailable, "")
+	wantCode(t, call.RecvMsg(new(pb.ModelInferResponse)), codes.ResourceExhausted, "ENHANCE_YOUR_CALM")
+	must(t, neighbour.Send(sized("m", 1)))
+	_, err = neighbour.Recv()
+	must(t, err)
 }
 
 // promise begins a message of 100 MiB, sends 1 MiB of it, and returns the call's grpc-message once that comes.
@@ -149,7 +155,8 @@ func (f *front) promise(method string) <-chan string {
 	go func() {
 		defer close(message)
 		if resp, err := transport.RoundTrip(req); err == nil {
-			message <- resp.Header.Get("Grpc-Message")
+			_, _ = io.Copy(io.Discard, resp.Body) // for the trailer
+			message <- resp.Header.Get("Grpc-Message") + resp.Trailer.Get("Grpc-Message")
 			resp.Body.Close()
 		}
 	}()

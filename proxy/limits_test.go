@@ -148,11 +148,11 @@ func TestAClientThatTakesNoReplyLosesItsLease(t *testing.T) {
 	must(t, err)
 	must(t, stream.Send(sized("m", 1)))
 	f.awaitMetric(`berth_requests_total{code="Canceled",model="m",protocol="stream"} 1`)
-	f.awaitMetric("berth_buffered_bytes 0") // with the connection, since the client does not take the rest either
+	f.awaitMetric("berth_buffered_bytes 0") // the stream is reset, since the client does not take the rest either
 	for err == nil {
 		_, err = stream.Recv()
 	}
-	wantCode(t, err, codes.Unavailable, "")
+	wantCode(t, err, codes.ResourceExhausted, "ENHANCE_YOUR_CALM")
 }
 
 func TestMadeUpNamesMakeNoSeries(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc"
 
 	"github.com/berth-gateway/berth/proxy/internal/auth"
 	"github.com/berth-gateway/berth/proxy/internal/grpcapi"
+	"github.com/berth-gateway/berth/proxy/internal/h2"
 	"github.com/berth-gateway/berth/proxy/internal/httpapi"
 	"github.com/berth-gateway/berth/proxy/internal/lean"
 )
@@ -46,7 +46,7 @@ func (p *Proxy) Serve(ctx context.Context, httpListener, grpcListener net.Listen
 // front is the servers that clients reach, with their listeners.
 type front struct {
 	web         map[*lean.Server]net.Listener
-	rpc         *grpc.Server
+	rpc         *h2.Server
 	rpcListener net.Listener
 }
 
@@ -60,7 +60,7 @@ func (p *Proxy) serve(ctx context.Context, f front, stop func(front)) error {
 		}
 		servers.Go(func() error { return unless(server.Serve(l), http.ErrServerClosed) })
 	}
-	servers.Go(func() error { return unless(f.rpc.Serve(p.limit(f.rpcListener, refuseGRPC)), grpc.ErrServerStopped) })
+	servers.Go(func() error { return unless(f.rpc.Serve(p.limit(f.rpcListener, refuseGRPC)), h2.ErrServerClosed) })
 
 	<-ctx.Done()
 	stop(f)
@@ -80,9 +80,8 @@ func (p *Proxy) drain(f front) {
 
 // shutDown closes the listeners, and gives the requests in progress until ctx ends.
 func (f front) shutDown(ctx context.Context) {
-	defer context.AfterFunc(ctx, f.rpc.Stop)()
 	var stopping sync.WaitGroup
-	stopping.Go(f.rpc.GracefulStop)
+	stopping.Go(func() { f.rpc.Shutdown(ctx) })
 	for server := range f.web {
 		stopping.Go(func() {
 			if server.Shutdown(ctx) != nil {

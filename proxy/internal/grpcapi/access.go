@@ -4,10 +4,8 @@ import (
 	"context"
 	"net/http"
 
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
-
 	"github.com/berth-gateway/berth/proxy/internal/auth"
+	"github.com/berth-gateway/berth/proxy/internal/h2"
 )
 
 // access is who may make a call.
@@ -44,12 +42,9 @@ func (s *server) identify(ctx context.Context) (caller auth.Caller, err error) {
 }
 
 func sourceOf(ctx context.Context) auth.Source {
-	from := auth.Source{Header: http.Header{}}
-	if p, ok := peer.FromContext(ctx); ok {
-		from.Peer, from.Local = p.Addr.String(), p.LocalAddr.String()
-	}
-	md, _ := metadata.FromIncomingContext(ctx)
-	for key, values := range md {
+	stream := h2.StreamOf(ctx)
+	from := auth.Source{Peer: stream.RemoteAddr().String(), Local: stream.LocalAddr().String(), Header: http.Header{}}
+	for key, values := range stream.Metadata() {
 		from.Header[http.CanonicalHeaderKey(key)] = values
 	}
 	return from

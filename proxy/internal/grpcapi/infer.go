@@ -9,27 +9,23 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 
 	"github.com/berth-gateway/berth/internal/route"
 	"github.com/berth-gateway/berth/proxy/internal/alias"
 	"github.com/berth-gateway/berth/proxy/internal/auth"
+	"github.com/berth-gateway/berth/proxy/internal/connpool"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
+	"github.com/berth-gateway/berth/proxy/internal/h2"
 	"github.com/berth-gateway/berth/proxy/internal/metrics"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 	"github.com/berth-gateway/berth/proxy/internal/spool"
 	"github.com/berth-gateway/berth/proxy/internal/upstream"
 	"github.com/berth-gateway/berth/proxy/internal/wire"
-	pb "github.com/berth-gateway/berth/tritonclient/inference"
 )
 
-const (
-	// deadlineLead is how much sooner than its deadline a call is answered. At the deadline itself
-	// gRPC resets the stream, which a client whose own timer is a little late takes for Canceled.
-	deadlineLead = 3 * time.Millisecond
-	clockSkew    = 50 * time.Millisecond
-)
+// deadlineLead is how much sooner than its deadline a call is answered. At the deadline
+// itself the client cancels it, and it would count as one that was given up.
+const deadlineLead = 3 * time.Millisecond
 
 // request is one ModelInferRequest, alone or in a stream.
 type request struct {
@@ -111,10 +107,9 @@ func (r *request) stamp(md metadata.MD) metadata.MD {
 // single is a call of ModelInfer.
 type single struct {
 	request
-	client          *metered // nil for a shadow
+	client          *h2.Stream // nil for a shadow
 	reply           wire.Frame
 	header, trailer metadata.MD // Triton's
-	peer            peer.Peer
 }
 
 // infer is where every call of ModelInfer begins and ends.
@@ -127,10 +122,11 @@ func (s *server) infer(_ any, stream grpc.ServerStream) error {
 	defer in.call.End()
 	defer in.reply.Free()
 
-	err := in.restore(in.serve(stream.(*metered)))
+	client := stream.(*metered)
+	err := in.restore(in.serve(client))
 	in.Close(err)
-	_ = stream.SetHeader(in.stamp(endToEnd(in.header))) // fails only if the call is over
-	stream.SetTrailer(endToEnd(in.trailer))
+	client.Stream.SetHeader(in.stamp(in.header))
+	client.SetTrailer(in.trailer)
 	if err != nil {
 		return failure(stream, err)
 	}
@@ -148,7 +144,7 @@ func (in *single) serve(stream *metered) error {
 		return err
 	}
 	stream.chargeTo(caller)
-	in.spool, in.client = stream.spool, stream
+	in.spool, in.client = stream.spool, stream.Stream
 	in.frame, err = stream.receiveFrame()
 	if in.charged = in.frame.Len(); errors.Is(err, spool.ErrFull) {
 		return s.BuffersFull()
@@ -175,44 +171,29 @@ func (in *single) serve(stream *metered) error {
 
 func (in *single) Send(ctx context.Context, _ *route.Lease, server *upstream.Server) error {
 	in.aim()
-	in.header, in.trailer, in.peer = nil, nil, peer.Peer{}
 	detached, stop := in.call.Detach(ctx, func() {
-		if in.client != nil { // these fail only if the client has left
-			_ = in.client.SetHeader(in.stamp(nil))
-			_ = in.client.transport.WriteStatus(statusOf(ctx.Err()))
+		if in.client != nil {
+			in.client.SetHeader(in.stamp(nil))
+			in.client.End(statusOf(ctx.Err()).Err())
 		}
 	})
 	defer stop()
-	err := server.Conn.Invoke(outgoing(detached, in.metadata), pb.GRPCInferenceService_ModelInfer_FullMethodName,
-		&in.frame, &in.reply, grpc.Header(&in.header), grpc.Trailer(&in.trailer), grpc.Peer(&in.peer))
-	in.call.ServerDone(err == nil)
-	switch st := status.Convert(err); {
+	reply, err := server.Infer.Call(detached, in.metadata, in.frame.Buffers())
+	in.reply, in.header, in.trailer = wire.FrameOf(reply.Message), reply.Header, reply.Trailer
+	in.call.ServerDone(err == nil && reply.Status == nil)
+	switch st := reply.Status; {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case err == nil:
-		return nil
-	case (st.Code() == codes.Canceled || st.Code() == codes.DeadlineExceeded) && due(ctx):
-		return context.DeadlineExceeded
-	case answered(st.Code(), in.trailer):
-		return &gateway.Failure{
-			Stage: gateway.Sent, Err: err, Answered: true, Text: st.Message(), Internal: st.Code() == codes.Internal,
-		}
-	case in.peer.Addr == nil: // no connection took the call
+	case errors.Is(err, connpool.ErrNotSent):
 		return &gateway.Failure{Stage: gateway.NotSent, Err: err}
+	case err != nil:
+		return &gateway.Failure{Stage: gateway.Sent, Err: err}
+	case st != nil:
+		return &gateway.Failure{
+			Stage: gateway.Sent, Err: st.Err(), Answered: true, Text: st.Message(), Internal: st.Code() == codes.Internal,
+		}
 	}
-	return &gateway.Failure{Stage: gateway.Sent, Err: err}
-}
-
-// due reports whether a deadline is so near that Triton's clock may have seen it pass.
-func due(ctx context.Context) bool {
-	deadline, ok := ctx.Deadline()
-	return ok && time.Until(deadline) < clockSkew
-}
-
-// answered tells Triton's errors from those of the connection, which have the same codes.
-// Triton sends an error as trailers alone, and these then hold the content type.
-func answered(code codes.Code, trailer metadata.MD) bool {
-	return len(trailer) > 0 || code != codes.Unavailable && code != codes.Canceled
+	return nil
 }
 
 func (in *single) Shadow(call *gateway.Call) gateway.Shadow {

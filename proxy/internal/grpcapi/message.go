@@ -128,7 +128,7 @@ func (m *message) Send(ctx context.Context, lease *route.Lease, server *upstream
 	st.links.free(m.last)
 	m.last = nil
 	m.aim()
-	st.greet.Do(func() { _ = st.client.SetHeader(m.stamp(nil)) }) // fails if a refusal has gone first
+	st.greet.Do(func() { st.client.Stream.SetHeader(m.stamp(nil)) }) // too late if a refusal has gone first
 
 	// Without a description it is safe to take the model for decoupled: only the order is lost.
 	d, _ := m.server.DescriptionFrom(ctx, server, m.call.Model)

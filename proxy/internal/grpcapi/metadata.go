@@ -3,19 +3,14 @@ package grpcapi
 import (
 	"context"
 	"maps"
-	"strings"
 
 	"google.golang.org/grpc/metadata"
 
+	"github.com/berth-gateway/berth/proxy/internal/h2"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 )
 
-func firstValue(ctx context.Context, key string) string {
-	if values := metadata.ValueFromIncomingContext(ctx, key); len(values) > 0 {
-		return values[0]
-	}
-	return ""
-}
+func firstValue(ctx context.Context, key string) string { return h2.StreamOf(ctx).Field(key) }
 
 // errorsAsStatus is the metadata with which a client asks for a model's error to
 // end its stream. It can crash Triton, so Berth gives that behaviour itself.
@@ -23,11 +18,10 @@ const errorsAsStatus = "triton_grpc_error"
 
 // forwarded returns the caller's metadata that Triton is to get.
 func (s *server) forwarded(ctx context.Context) metadata.MD {
-	md, _ := metadata.FromIncomingContext(ctx)
-	for key := range md {
-		if ownKey(key) || key == errorsAsStatus || key == "authorization" && s.Guard.HasKeys() {
-			delete(md, key)
-		}
+	md := maps.Clone(h2.StreamOf(ctx).Metadata())
+	delete(md, errorsAsStatus)
+	if s.Guard.HasKeys() {
+		delete(md, "authorization")
 	}
 	return md
 }
@@ -52,21 +46,9 @@ func checkMetadata(md metadata.MD) error {
 	return nil
 }
 
-// ownKey reports whether a key belongs to one connection.
-func ownKey(key string) bool {
-	return key == ":authority" || key == "content-type" || key == "user-agent" || key == "accept-encoding" ||
-		strings.HasPrefix(key, "grpc-") && key != "grpc-trace-bin"
-}
-
 func outgoing(ctx context.Context, md metadata.MD) context.Context {
 	if len(md) == 0 {
 		return ctx
 	}
 	return metadata.NewOutgoingContext(ctx, md)
-}
-
-// endToEnd removes the keys that belong to one connection.
-func endToEnd(md metadata.MD) metadata.MD {
-	maps.DeleteFunc(md, func(key string, _ []string) bool { return ownKey(key) })
-	return md
 }

@@ -5,11 +5,12 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/encoding"
-	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/berth-gateway/berth/proxy/internal/auth"
+	"github.com/berth-gateway/berth/proxy/internal/h2"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 	"github.com/berth-gateway/berth/proxy/internal/spool"
 	"github.com/berth-gateway/berth/proxy/internal/wire"
@@ -26,16 +27,6 @@ const (
 )
 
 var codec = wire.Codec()
-
-// transport is the stream beneath a grpc.ServerStream. That one takes in and decompresses a whole message
-// before anybody sees its size, under one limit for all methods, so messages are read from this.
-type transport interface {
-	ReadMessageHeader(header []byte) error
-	Read(n int) (mem.BufferSlice, error)
-	RecvCompress() string
-	SetSendCompress(name string) error
-	WriteStatus(st *status.Status) error
-}
 
 // bound is the most that one of a method's messages may be.
 type bound struct {
@@ -57,78 +48,55 @@ func (s *server) boundOf(service, method string) bound {
 }
 
 // metered is a call whose messages, in both directions, count against the budget for as long as they are held.
+// It is a grpc.ServerStream.
 type metered struct {
-	grpc.ServerStream
-	transport transport
-	server    *server
-	spool     *spool.Spool
-	bound     *bound
-	single    bool  // the client sends one message
-	held      int64 // for the last message that was decoded
-	outbox    outbox
+	*h2.Stream
+	server *server
+	spool  *spool.Spool
+	method *grpc.StreamDesc
+	bound  *bound
+	held   int64 // for the last message that was decoded
+}
+
+func (s *server) meter(service string, impl any, method grpc.StreamDesc) func(*h2.Stream) error {
+	limit := s.boundOf(service, method.StreamName)
+	var open atomic.Int32
+	return func(stream *h2.Stream) error {
+		c := &metered{Stream: stream, server: s, spool: s.Spool, method: &method, bound: &limit}
+		if limit.keyless && method.ClientStreams {
+			defer open.Add(-1)
+			if open.Add(1) > maxKeylessStreams {
+				return failure(c, refusal.New(refusal.TooMany, "%d such calls are open; try again", maxKeylessStreams))
+			}
+		}
+		defer func() { c.spool.Release(c.held) }()
+		return method.Handler(impl, c)
+	}
 }
 
 // chargeTo has the call count against its caller's part of the budget. Call it before any message.
-func (c *metered) chargeTo(caller auth.Caller) {
-	c.spool = c.spool.For(caller.Tenant())
-	c.outbox.spool = c.spool
+func (c *metered) chargeTo(caller auth.Caller) { c.spool = c.spool.For(caller.Tenant()) }
+
+func (c *metered) SetHeader(md metadata.MD) error {
+	c.Stream.SetHeader(md)
+	return nil
 }
 
-// registrar makes every call of the services that are registered through it a metered one.
-type registrar struct {
-	*grpc.Server
-	server *server
-}
+// SendHeader leaves the header to go with the first message. No service here needs it sooner.
+func (c *metered) SendHeader(md metadata.MD) error { return c.SetHeader(md) }
 
-func (r registrar) RegisterService(desc *grpc.ServiceDesc, impl any) {
-	service := *desc
-	service.Methods, service.Streams = nil, nil
-	for _, method := range desc.Methods {
-		service.Streams = append(service.Streams, r.server.meter(desc.ServiceName, asStream(method)))
+// SendMsg returns once the client has taken the message. As in Triton, it is not compressed.
+func (c *metered) SendMsg(m any) error {
+	data, err := codec.Marshal(m)
+	if err != nil {
+		return status.Errorf(codes.Internal, "cannot encode the reply: %v", err)
 	}
-	for _, method := range desc.Streams {
-		service.Streams = append(service.Streams, r.server.meter(desc.ServiceName, method))
+	defer data.Free()
+	size, pace := int64(data.Len()), h2.Pace{Patience: c.server.Limits.WriteTimeout}
+	c.spool.Charge(size)
+	defer c.spool.Release(size)
+	if c.method.ServerStreams {
+		return c.Send(data, pace)
 	}
-	r.Server.RegisterService(&service, impl)
-}
-
-func asStream(method grpc.MethodDesc) grpc.StreamDesc {
-	return grpc.StreamDesc{StreamName: method.MethodName, Handler: func(impl any, stream grpc.ServerStream) error {
-		reply, err := method.Handler(impl, stream.Context(), stream.RecvMsg, nil)
-		if err != nil {
-			return err
-		}
-		return stream.SendMsg(reply)
-	}}
-}
-
-func (s *server) meter(service string, method grpc.StreamDesc) grpc.StreamDesc {
-	handler, limit, single := method.Handler, s.boundOf(service, method.StreamName), !method.ClientStreams
-	patience := s.Limits.WriteTimeout
-	if !single {
-		patience *= 2 // such a call is first ended with a status, which the client gets if it reads on
-	}
-	var open atomic.Int32
-	method.Handler = func(impl any, stream grpc.ServerStream) error {
-		if limit.keyless && !single {
-			defer open.Add(-1)
-			if open.Add(1) > maxKeylessStreams {
-				busy := refusal.New(refusal.TooMany, "%d such calls are open; try again", maxKeylessStreams)
-				return failure(stream, busy)
-			}
-		}
-		ctx := stream.Context()
-		c := &metered{
-			ServerStream: stream, transport: grpc.ServerTransportStreamFromContext(ctx).(transport),
-			server: s, spool: s.Spool, bound: &limit, single: single,
-			outbox: outbox{spool: s.Spool, conn: connOf(ctx), patience: patience},
-		}
-		// As in Triton, replies are not compressed. A compressed copy would be out of the outbox's sight.
-		if c.transport.RecvCompress() != "" {
-			_ = c.transport.SetSendCompress(encoding.Identity) // fails only if the call is over
-		}
-		defer func() { c.spool.Release(c.held) }()
-		return handler(impl, c)
-	}
-	return method
+	return c.SendLast(data, pace)
 }

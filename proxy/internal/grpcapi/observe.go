@@ -7,9 +7,9 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
+	"github.com/berth-gateway/berth/proxy/internal/h2"
 	"github.com/berth-gateway/berth/proxy/internal/metrics"
 	"github.com/berth-gateway/berth/proxy/internal/observe"
 )
@@ -21,12 +21,7 @@ func (in incoming) Header(key string) string { return firstValue(in.ctx, strings
 
 func (incoming) SetHeader(string, string) {}
 
-func (in incoming) Peer() string {
-	if p, ok := peer.FromContext(in.ctx); ok {
-		return p.Addr.String()
-	}
-	return ""
-}
+func (in incoming) Peer() string { return h2.StreamOf(in.ctx).RemoteAddr().String() }
 
 // SetHeader copies the metadata, which a shadow may share.
 func (in *single) SetHeader(key, value string) {
@@ -69,7 +64,7 @@ func (s *server) record(method grpc.StreamDesc, service any, stream grpc.ServerS
 	if caller, err := s.check(in.ctx, inferrers); err == nil {
 		outcome.Caller = caller.Name()
 	}
-	_ = stream.SetHeader(metadata.Pairs(observe.IDHeader, record.ID())) // fails only if the call is over
+	_ = stream.SetHeader(metadata.Pairs(observe.IDHeader, record.ID())) // it cannot fail
 	err := method.Handler(service, stream)
 	outcome.Code = metrics.Code(status.Code(err))
 	record.Fail(err)

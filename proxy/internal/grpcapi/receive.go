@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/berth-gateway/berth/internal/units"
+	"github.com/berth-gateway/berth/proxy/internal/h2"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 	"github.com/berth-gateway/berth/proxy/internal/spool"
 	"github.com/berth-gateway/berth/proxy/internal/wire"
@@ -21,7 +22,7 @@ import (
 // that is only promised holds little, and each piece has limits.read_timeout.
 const (
 	firstPiece = 64 << 10
-	maxPiece   = wire.StreamWindow
+	maxPiece   = h2.StreamWindow
 )
 
 // RecvMsg decodes the next message, which counts against the budget until the next call or the handler's end.
@@ -43,22 +44,18 @@ func (c *metered) RecvMsg(m any) error {
 
 // receiveFrame returns the next message, whose length the caller releases from the budget.
 // With spool.ErrFull it returns the message's start, and a stream can go on.
-func (c *metered) receiveFrame() (frame wire.Frame, err error) {
+func (c *metered) receiveFrame() (wire.Frame, error) {
 	data, err := c.receive()
-	defer data.Free()
-	_ = codec.Unmarshal(data, &frame) // a frame takes any bytes
-	return frame, err
+	return wire.FrameOf(data), err
 }
 
 // receive returns bytes that have been charged. With an error there are none, but see receiveFrame.
 func (c *metered) receive() (mem.BufferSlice, error) {
-	r := reception{metered: c}
-	if c.single {
-		r.expect()
-	}
+	r := reception{metered: c, single: !c.method.ClientStreams, patience: c.server.Limits.ReadTimeout}
 	err := r.read()
-	if r.stall != nil && !r.stall.Stop() {
-		err = c.stalled()
+	if errors.Is(err, h2.ErrStalled) {
+		err = refusal.New(refusal.SlowClient, "the next part of the request did not come within %s; "+
+			"send it faster, or raise limits.read_timeout", units.Duration(r.patience))
 	}
 	if err != nil && !errors.Is(err, spool.ErrFull) {
 		r.keep(0)
@@ -66,38 +63,26 @@ func (c *metered) receive() (mem.BufferSlice, error) {
 	return r.data, err
 }
 
-func (c *metered) stalled() *refusal.Error {
-	return refusal.New(refusal.SlowClient, "the next part of the request did not come within %s; "+
-		"send it faster, or raise limits.read_timeout", units.Duration(c.server.Limits.ReadTimeout))
-}
-
 // reception is one message on its way in.
 type reception struct {
 	*metered
-	data  mem.BufferSlice // all of it charged
-	stall *time.Timer
-}
-
-// expect gives the client its time for the next piece. Only ending the call can interrupt a read.
-func (r *reception) expect() {
-	if c := r.metered; r.stall == nil {
-		r.stall = time.AfterFunc(c.server.Limits.ReadTimeout, func() {
-			_ = c.transport.WriteStatus(c.stalled().GRPCStatus())
-		})
-	} else {
-		r.stall.Reset(c.server.Limits.ReadTimeout)
-	}
+	single   bool // the client sends one message
+	patience time.Duration
+	data     mem.BufferSlice // all of it charged
 }
 
 func (r *reception) read() error {
-	var header [5]byte
-	switch err := r.transport.ReadMessageHeader(header[:]); {
-	case errors.Is(err, io.EOF) && !r.single:
+	var wait time.Duration // a stream may be idle for any time
+	if r.single {
+		wait = r.patience
+	}
+	prefix, err := r.ReadPrefix(wait)
+	if errors.Is(err, io.EOF) && !r.single {
 		return io.EOF
-	case err != nil:
+	} else if err != nil {
 		return cutShort(err)
 	}
-	compressed, size := header[0] != 0, int64(binary.BigEndian.Uint32(header[1:]))
+	compressed, size := prefix[0] != 0, int64(binary.BigEndian.Uint32(prefix[1:]))
 	if size > r.bound.size {
 		return r.tooLarge("")
 	}
@@ -108,7 +93,7 @@ func (r *reception) read() error {
 		return err
 	}
 	if r.single {
-		if err := r.transport.ReadMessageHeader(header[:]); err == nil {
+		if _, err := r.ReadPrefix(r.patience); err == nil {
 			return status.Error(codes.Internal, "this call takes one message, and got more")
 		} else if !errors.Is(err, io.EOF) {
 			return cutShort(err)
@@ -124,8 +109,7 @@ func (r *reception) collect(size int64) error {
 	for got := int64(0); got < size; {
 		n := min(size-got, max(firstPiece, min(got, maxPiece)))
 		full := r.charge(n)
-		r.expect()
-		piece, err := r.transport.Read(int(n))
+		piece, err := r.Read(int(n), r.patience)
 		if err != nil {
 			r.spool.Release(n)
 			return cutShort(err)
@@ -146,8 +130,7 @@ func (r *reception) collect(size int64) error {
 // skip passes over the rest of a message for which there is no room, so that the next can be read.
 func (r *reception) skip(left int64) error {
 	for ; left > 0 && !r.single; left -= firstPiece {
-		r.expect()
-		piece, err := r.transport.Read(int(min(left, firstPiece)))
+		piece, err := r.Read(int(min(left, firstPiece)), r.patience)
 		if err != nil {
 			return cutShort(err)
 		}
@@ -173,9 +156,12 @@ func (r *reception) keep(n int) {
 }
 
 func (r *reception) decompress() error {
-	compressor := encoding.GetCompressor(r.transport.RecvCompress())
-	if compressor == nil {
+	name := r.Field("grpc-encoding")
+	compressor := encoding.GetCompressor(name)
+	if name == "" || name == encoding.Identity {
 		return status.Error(codes.Internal, "the message is marked as compressed, but the call names no encoding")
+	} else if compressor == nil {
+		return status.Errorf(codes.Unimplemented, "the encoding %.100q is unknown; use gzip or deflate", name)
 	}
 	packed := r.data.Reader()
 	defer packed.Close()

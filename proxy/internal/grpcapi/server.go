@@ -7,12 +7,9 @@ import (
 	"math"
 	"path"
 	"strconv"
-	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
@@ -20,67 +17,46 @@ import (
 	"github.com/berth-gateway/berth/internal/fair"
 	"github.com/berth-gateway/berth/proxy/internal/auth"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
+	"github.com/berth-gateway/berth/proxy/internal/h2"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
-	"github.com/berth-gateway/berth/proxy/internal/wire"
 	"github.com/berth-gateway/berth/tritonclient/inference"
 )
-
-// workers is how many calls run on goroutines whose stacks have already grown. Those beyond get new ones.
-const workers = 64
 
 type server struct {
 	*gateway.Gateway
 	sites *auth.Sites
 }
 
-func serverOptions(g *gateway.Gateway, config *tls.Config) []grpc.ServerOption {
+func newServer(g *gateway.Gateway, config *tls.Config, handle func(*h2.Stream) error) *h2.Server {
 	limits := g.Limits
-	options := []grpc.ServerOption{
-		grpc.ForceServerCodecV2(codec),
-		grpc.MaxConcurrentStreams(uint32(min(int64(limits.Streams), math.MaxUint32))),
-		grpc.MaxHeaderListSize(uint32(min(limits.Header, math.MaxUint32))),
-		grpc.ConnectionTimeout(limits.HeaderTimeout),
-		grpc.StaticStreamWindowSize(wire.StreamWindow),
-		grpc.StaticConnWindowSize(wire.ConnWindow),
-		grpc.ReadBufferSize(wire.SocketBuffer),
-		grpc.WriteBufferSize(wire.SocketBuffer),
-		grpc.NumStreamWorkers(workers),
-		grpc.WaitForHandlers(true),
-		// Clients may ping as eagerly as any Triton could be set to allow.
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{
-			MinTime: time.Millisecond, PermitWithoutStream: true,
-		}),
-		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: limits.IdleTimeout}),
-	}
-	if config != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(config)))
-	}
-	return options
+	return h2.NewServer(h2.Options{
+		Handle: handle, TLS: config,
+		Streams: uint32(min(limits.Streams, math.MaxInt32)), Header: uint32(min(limits.Header, math.MaxInt32)),
+		HandshakeTimeout: limits.HeaderTimeout, IdleTimeout: limits.IdleTimeout, WriteTimeout: limits.WriteTimeout,
+	})
 }
 
-// New returns a server for every method, whose listener must come from listener.Limit. A nil config means plain text.
-func New(g *gateway.Gateway, sites *auth.Sites, config *tls.Config) *grpc.Server {
-	srv, s := grpc.NewServer(serverOptions(g, config)...), &server{g, sites}
-	service := inference.GRPCInferenceService_ServiceDesc
+// New returns a server for every method. A nil config means plain text.
+func New(g *gateway.Gateway, sites *auth.Sites, config *tls.Config) *h2.Server {
+	s := &server{g, sites}
+	service, routes := inference.GRPCInferenceService_ServiceDesc, newRouter(s)
 	service.Methods, service.Streams = nil, s.recorded(s.methods())
-	services := registrar{srv, s}
-	services.RegisterService(&service, nil)
-	grpc_health_v1.RegisterHealthServer(services, health{server: s})
-	reflection.Register(services)
-	return srv
+	routes.RegisterService(&service, nil)
+	grpc_health_v1.RegisterHealthServer(routes, health{server: s})
+	reflection.Register(routes)
+	return newServer(g, config, routes.handle)
 }
 
 // NewRefusing returns a server that answers every call with err: a health check at once, and any other after hold.
-func NewRefusing(g *gateway.Gateway, config *tls.Config, hold func(context.Context), err error) *grpc.Server {
-	refuse := func(_ any, stream grpc.ServerStream) error {
-		switch method, _ := grpc.MethodFromServerStream(stream); path.Base(method) {
+func NewRefusing(g *gateway.Gateway, config *tls.Config, hold func(context.Context), err error) *h2.Server {
+	return newServer(g, config, func(stream *h2.Stream) error {
+		switch path.Base(stream.Field(":path")) {
 		case "ServerLive", "ServerReady", "Check", "Watch":
 		default:
 			hold(stream.Context())
 		}
 		return failure(stream, err)
-	}
-	return grpc.NewServer(append(serverOptions(g, config), grpc.UnknownServiceHandler(refuse))...)
+	})
 }
 
 // unary describes a method of one request and one reply. It is served as a stream,
@@ -116,7 +92,7 @@ func statusOf(err error) *status.Status {
 }
 
 // failure returns the error with which a call ends.
-func failure(stream grpc.ServerStream, err error) error {
+func failure(stream interface{ SetTrailer(metadata.MD) }, err error) error {
 	if seconds := refusal.From(err).RetryAfter(); seconds > 0 {
 		stream.SetTrailer(metadata.Pairs("retry-after", strconv.Itoa(seconds)))
 	}

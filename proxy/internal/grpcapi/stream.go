@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/berth-gateway/berth/internal/units"
+	"github.com/berth-gateway/berth/proxy/internal/h2"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 	"github.com/berth-gateway/berth/proxy/internal/spool"
 	"github.com/berth-gateway/berth/proxy/internal/wire"
@@ -152,8 +153,8 @@ func (st *stream) read(arrivals chan<- arrival) error {
 // takeTurn waits for a place in the order of responses. Nothing is read meanwhile, so the client may fill its window.
 func (st *stream) takeTurn(t turn) {
 	if len(st.turns) == cap(st.turns) {
-		st.client.spool.Charge(wire.StreamWindow)
-		defer st.client.spool.Release(wire.StreamWindow)
+		st.client.spool.Charge(h2.StreamWindow)
+		defer st.client.spool.Release(h2.StreamWindow)
 	}
 	st.turns <- t
 }
@@ -168,9 +169,12 @@ func (st *stream) send(r *response) {
 	case st.strict && r.head.Executed && r.head.Error != "":
 		st.end(status.Error(codes.Internal, r.head.Error)) // Triton sends no code with the text
 	default:
-		st.stall.Reset(st.server.Limits.WriteTimeout)
+		// The stream is first ended with a status, which the client gets if it then reads on.
+		patience := st.server.Limits.WriteTimeout
+		pace := h2.Pace{Patience: 2 * patience, Progress: func() { st.stall.Reset(patience) }}
+		pace.Progress()
 		defer st.stall.Stop()
-		if err := st.client.SendMsg(&r.frame); err != nil {
+		if err := st.client.Send(r.frame.Buffers(), pace); err != nil {
 			st.end(err)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/berth-gateway/berth/internal/address"
+	"github.com/berth-gateway/berth/proxy/internal/connpool"
 	"github.com/berth-gateway/berth/proxy/internal/spool"
 )
 
@@ -59,7 +60,7 @@ func sluggard(t *testing.T, reply string) (*Pool, <-chan io.Reader) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pool, unread := NewPool(address.Unix(path), nil, SafeRest), make(chan io.Reader, 1)
+	pool, unread := NewPool(connpool.Server{Addr: address.Unix(path), MaxRest: SafeRest}), make(chan io.Reader, 1)
 	t.Cleanup(func() { l.Close(); pool.Close() })
 	go func() {
 		conn, _ := l.Accept()
@@ -102,7 +103,7 @@ func TestABodyThatIsCutOffLeavesNothingForTheNext(t *testing.T) {
 	for range 16 {
 		pool, _ := sluggard(t, "hang up")
 		body, _ := randomBody(t, bodies, 1<<20)
-		if _, err := pool.Do(t.Context(), &Request{Method: http.MethodPost, Target: "/", Body: body}); !errors.Is(err, ErrNotSent) {
+		if _, err := pool.Do(t.Context(), &Request{Method: http.MethodPost, Target: "/", Body: body}); !errors.Is(err, connpool.ErrNotSent) {
 			t.Errorf("got %v, want ErrNotSent", err)
 		}
 		body.Close()

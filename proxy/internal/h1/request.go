@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth-gateway/berth/internal/address"
+	"github.com/berth-gateway/berth/proxy/internal/connpool"
 )
 
 // Request is what Do sends.
@@ -56,10 +56,11 @@ func Addressable(name string) bool { return !strings.ContainsAny(name, " ?#") }
 
 // Do sends req and reads the head of the reply, which the caller must close.
 // When ctx ends the connection is closed, which is how HTTP/1.1 cancels; but see Linger.
+// An error wraps connpool.ErrNotSent if the server cannot have run the request.
 func (p *Pool) Do(ctx context.Context, req *Request) (*Response, error) {
-	c, err := p.get(ctx)
+	c, err := p.conns.Get(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+		return nil, fmt.Errorf("%w: %w", connpool.ErrNotSent, err)
 	}
 	resp := &c.response
 	*resp = Response{conn: c, Fields: resp.Fields[:0], disarm: context.AfterFunc(ctx, c.abort)}
@@ -74,11 +75,11 @@ func (p *Pool) Do(ctx context.Context, req *Request) (*Response, error) {
 	if err != nil {
 		resp.Close()
 		if writeErr != nil {
-			return nil, fmt.Errorf("%w: %w", ErrNotSent, writeErr)
+			return nil, fmt.Errorf("%w: %w", connpool.ErrNotSent, writeErr)
 		}
 		return nil, err
 	}
-	c.answered = time.Now()
+	c.Answered = time.Now()
 	resp.reusable = resp.reusable && writeErr == nil
 	return resp, nil
 }
@@ -88,7 +89,7 @@ func (c *conn) write(req *Request) error {
 	if body == nil {
 		body = Bytes(nil)
 	}
-	c.head = appendHead(c.head[:0], req, address.Host(c.pool.addr), body.Len())
+	c.head = appendHead(c.head[:0], req, c.pool.host, body.Len())
 	data, inMemory := body.Bytes()
 	if inMemory && len(data) <= smallBody {
 		c.head, data = append(c.head, data...), nil
@@ -97,9 +98,9 @@ func (c *conn) write(req *Request) error {
 	switch loan, lends := body.(lender); {
 	case err != nil:
 	case !inMemory:
-		_, err = body.WriteTo(c.Conn)
-	case lends && len(data) >= largeBody && c.pool.tls == nil:
-		c.response.loan, err = loan, loan.Lend(c.Conn)
+		_, err = body.WriteTo(c.Conn.Conn)
+	case lends && len(data) >= largeBody && c.pool.plain:
+		c.response.loan, err = loan, loan.Lend(c.Conn.Conn)
 	case data != nil:
 		_, err = c.Write(data)
 	}

@@ -243,8 +243,8 @@ func (r *Response) Close() {
 	}
 	r.loan = nil
 	if r.disarm() && r.ended && r.reusable && c.reader.Buffered() == 0 {
-		c.pool.put(c)
+		c.pool.conns.Put(c)
 	} else {
-		c.pool.discard(c)
+		c.pool.conns.Discard(c)
 	}
 }

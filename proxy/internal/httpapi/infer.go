@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-gateway/berth/internal/route"
 	"github.com/berth-gateway/berth/proxy/internal/auth"
+	"github.com/berth-gateway/berth/proxy/internal/connpool"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
 	"github.com/berth-gateway/berth/proxy/internal/h1"
 	"github.com/berth-gateway/berth/proxy/internal/metrics"
@@ -173,7 +174,7 @@ func (in *inference) Send(ctx context.Context, _ *route.Lease, server *upstream.
 	}
 	resp, err := server.Pool.Do(ctx, &req)
 	switch {
-	case errors.Is(err, h1.ErrNotSent):
+	case errors.Is(err, connpool.ErrNotSent):
 		return &gateway.Failure{Stage: gateway.NotSent, Err: err}
 	case err != nil:
 		return &gateway.Failure{Stage: gateway.Sent, Err: err}

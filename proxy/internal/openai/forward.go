@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-gateway/berth/proxy/internal/connpool"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
 	"github.com/berth-gateway/berth/proxy/internal/h1"
 	"github.com/berth-gateway/berth/proxy/internal/spool"
@@ -35,7 +36,7 @@ func (r *Request) forward(ctx context.Context, server *upstream.Server) error {
 	}
 	resp, err := server.Pool.Do(ctx, req)
 	switch {
-	case errors.Is(err, h1.ErrNotSent):
+	case errors.Is(err, connpool.ErrNotSent):
 		return &gateway.Failure{Stage: gateway.NotSent, Err: err}
 	case err != nil:
 		return &gateway.Failure{Stage: gateway.Sent, Err: err}

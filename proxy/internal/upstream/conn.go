@@ -20,6 +20,13 @@ import (
 	"github.com/berth-gateway/berth/proxy/internal/wire"
 )
 
+// Fixed windows spare the pings with which gRPC sizes them, and large buffers spare system calls.
+const (
+	streamWindow = 1 << 20
+	connWindow   = 16 << 20
+	socketBuffer = 256 << 10
+)
+
 // agentIdle is how long an unused gRPC connection to an agent's server is kept. There may be
 // a thousand, and each costs more memory than its server's models.
 const agentIdle = 3 * time.Second
@@ -60,7 +67,7 @@ func (c *Conn) close() {
 
 func (c *Conn) open() {
 	srv := c.server
-	security, readBuffer := insecure.NewCredentials(), wire.SocketBuffer
+	security, readBuffer := insecure.NewCredentials(), socketBuffer
 	if srv.TLS != nil {
 		// TLS has a buffer of its own, and a second for each of a thousand servers would be most of a gateway's memory.
 		security, readBuffer = credentials.NewTLS(srv.TLS), 0
@@ -83,10 +90,10 @@ func (c *Conn) open() {
 			},
 			MinConnectTimeout: 5 * time.Second,
 		}),
-		grpc.WithStaticStreamWindowSize(wire.StreamWindow),
-		grpc.WithStaticConnWindowSize(wire.ConnWindow),
+		grpc.WithStaticStreamWindowSize(streamWindow),
+		grpc.WithStaticConnWindowSize(connWindow),
 		grpc.WithReadBufferSize(readBuffer),
-		grpc.WithWriteBufferSize(wire.SocketBuffer),
+		grpc.WithWriteBufferSize(socketBuffer),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(wire.Codec()), grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 	)
 	if c.channel = channel; err != nil {

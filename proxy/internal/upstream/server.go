@@ -14,7 +14,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/berth-gateway/berth/internal/route"
+	"github.com/berth-gateway/berth/proxy/internal/connpool"
 	"github.com/berth-gateway/berth/proxy/internal/h1"
+	"github.com/berth-gateway/berth/proxy/internal/h2"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 	"github.com/berth-gateway/berth/tritonclient/inference"
 )
@@ -22,31 +24,36 @@ import (
 // callTimeout bounds the calls that Triton answers without running a model.
 const callTimeout = 10 * time.Second
 
-// agentRest is how long an unused HTTP connection to an agent's Triton is kept. Neither of them closes one,
-// and each new one costs a TLS handshake.
-const agentRest = time.Minute
+// longRest is how long an unused connection is kept, where the server closes none without a word.
+const longRest = time.Minute
 
-// Server is the proxy's connections to one server.
+// Server is the proxy's connections to one server. Those for gRPC are of use only if it SpeaksTriton.
 type Server struct {
 	*route.Server
 	Pool   *h1.Pool
-	Conn   *Conn                                // of use only if it SpeaksTriton
+	Infer  *h2.Client                           // for ModelInfer
+	Conn   *Conn                                // for all other calls
 	Client inference.GRPCInferenceServiceClient // on Conn
 }
 
 func connect(srv *route.Server) *Server {
-	rest := h1.SafeRest
+	web := connpool.Server{Addr: srv.HTTP, TLS: srv.TLS, MaxRest: h1.SafeRest}
 	if onAgent(srv) && srv.SpeaksTriton() {
-		rest = agentRest
+		web.MaxRest = longRest // each new connection costs a TLS handshake
 	}
-	conn := &Conn{server: srv}
-	return &Server{srv, h1.NewPool(srv.HTTP, srv.TLS, rest), conn, inference.NewGRPCInferenceServiceClient(conn)}
+	rpc, conn := connpool.Server{Addr: srv.GRPC, TLS: srv.TLS, MaxRest: longRest}, &Conn{server: srv}
+	return &Server{
+		Server: srv, Pool: h1.NewPool(web),
+		Infer: h2.NewClient(rpc, inference.GRPCInferenceService_ModelInfer_FullMethodName),
+		Conn:  conn, Client: inference.NewGRPCInferenceServiceClient(conn),
+	}
 }
 
 func onAgent(srv *route.Server) bool { return srv.Managed && !srv.Local }
 
 func (s *Server) close() {
 	s.Pool.Close()
+	s.Infer.Close()
 	s.Conn.close()
 }
 

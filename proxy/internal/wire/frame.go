@@ -12,14 +12,6 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// Sizes for the gRPC connections on both sides. Fixed windows spare the pings
-// with which gRPC sizes them, and large buffers spare system calls.
-const (
-	StreamWindow = 1 << 20
-	ConnWindow   = 16 << 20
-	SocketBuffer = 256 << 10
-)
-
 // Frame is a gRPC message that stays in the buffers in which it arrived.
 // Whoever receives one frees it.
 type Frame struct {
@@ -28,6 +20,9 @@ type Frame struct {
 
 // NewFrame returns a frame of the given bytes.
 func NewFrame(data []byte) *Frame { return &Frame{mem.BufferSlice{mem.SliceBuffer(data)}} }
+
+// FrameOf returns a frame that takes over the given buffers.
+func FrameOf(data mem.BufferSlice) Frame { return Frame{data} }
 
 // ErrorFrame returns the ModelStreamInferResponse with which Triton refuses a request.
 func ErrorFrame(id, message string) *Frame {
@@ -41,6 +36,9 @@ func ErrorFrame(id, message string) *Frame {
 
 // Len returns the message's size.
 func (f *Frame) Len() int64 { return int64(f.data.Len()) }
+
+// Buffers returns the frame's bytes where they are. They are good until it is freed.
+func (f *Frame) Buffers() mem.BufferSlice { return f.data }
 
 // Reader returns the frame's bytes. It is good until the frame changes or is freed.
 func (f *Frame) Reader() io.Reader {

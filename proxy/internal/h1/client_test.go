@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/berth-gateway/berth/proxy/internal/connpool"
 )
 
 // echo is a server that returns each body, and a pool for it.
@@ -43,7 +45,7 @@ func startEcho(t *testing.T) *echo {
 		}
 	}
 	e.Start()
-	e.pool = NewPool(e.Listener.Addr().String(), nil, SafeRest)
+	e.pool = NewPool(connpool.Server{Addr: e.Listener.Addr().String(), MaxRest: SafeRest})
 	t.Cleanup(e.Close)
 	t.Cleanup(e.pool.Close)
 	return e
@@ -83,32 +85,33 @@ func TestAConnectionThatTheServerClosedIsNotUsed(t *testing.T) {
 	e.check(t, "first", 1)
 	e.CloseClientConnections()
 	<-e.closed
-	time.Sleep(trustFor)
+	time.Sleep(50 * time.Millisecond) // a connection that has only just been used is not checked
 	e.check(t, "second", 2)
 }
 
 func TestAnIdleConnectionIsDroppedBeforeAServerWouldCloseIt(t *testing.T) {
-	if SafeRest+sweepEvery >= 5*time.Second {
+	if SafeRest >= 5*time.Second {
 		t.Error("a server that waits 5 s would be first")
 	}
+	const rest = 50 * time.Millisecond
 	e := startEcho(t)
+	e.pool = NewPool(connpool.Server{Addr: e.Listener.Addr().String(), MaxRest: rest})
+	t.Cleanup(e.pool.Close)
 	e.check(t, "first", 1)
 	<-e.closed // by the pool, since this server would wait for ever
 
 	e.check(t, "second", 2)
-	e.pool.mu.Lock()
-	e.pool.idle[0].answered = time.Now().Add(-SafeRest) // as between two sweeps
-	e.pool.mu.Unlock()
+	time.Sleep(rest) // as between two sweeps
 	e.check(t, "third", 3)
 }
 
 func TestOnlyARequestThatCannotHaveRunIsNotSent(t *testing.T) {
 	e := startEcho(t)
-	if _, err := e.send(t.Context(), "die"); err == nil || errors.Is(err, ErrNotSent) {
+	if _, err := e.send(t.Context(), "die"); err == nil || errors.Is(err, connpool.ErrNotSent) {
 		t.Errorf("a request that the server read got %v", err)
 	}
 	e.Close()
-	if _, err := e.send(t.Context(), "x"); !errors.Is(err, ErrNotSent) {
+	if _, err := e.send(t.Context(), "x"); !errors.Is(err, connpool.ErrNotSent) {
 		t.Errorf("a request to no server got %v", err)
 	}
 }

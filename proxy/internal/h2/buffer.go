@@ -1,0 +1,88 @@
+package h2
+
+import (
+	"math/bits"
+	"sync"
+
+	"google.golang.org/grpc/mem"
+)
+
+// Buffers come in the powers of two between these. gRPC's package mem gives no smaller one back.
+const (
+	minClass = 11
+	maxClass = 18
+
+	socketBuffer = 1 << maxClass
+)
+
+// bufferPool is a mem.BufferPool. Unlike gRPC's own, it does not clear a buffer.
+type bufferPool [maxClass - minClass + 1]sync.Pool
+
+var buffers = new(bufferPool)
+
+func classOf(size int) int { return max(minClass, bits.Len(uint(size-1))) }
+
+// Get returns a buffer of at least size bytes.
+func (p *bufferPool) Get(size int) *[]byte {
+	class := classOf(size)
+	buf, ok := p[class-minClass].Get().(*[]byte)
+	if !ok {
+		return new(make([]byte, 1<<class))
+	}
+	*buf = (*buf)[:cap(*buf)]
+	return buf
+}
+
+func (p *bufferPool) Put(buf *[]byte) { p[classOf(cap(*buf))-minClass].Put(buf) }
+
+// queue is the bytes that have come on a stream. Small frames share a buffer,
+// so that its memory follows their bytes and not their number.
+type queue struct {
+	chunks mem.BufferSlice
+	room   []byte // at the end of the last chunk
+	taken  int    // from the start of the first
+	size   int
+}
+
+func (q *queue) push(data []byte) {
+	for q.size += len(data); len(data) > 0; {
+		if len(q.room) == 0 {
+			buf := buffers.Get(len(data))
+			q.chunks, q.room = append(q.chunks, mem.NewBuffer(buf, buffers)), *buf
+		}
+		n := copy(q.room, data)
+		q.room, data = q.room[n:], data[n:]
+	}
+}
+
+// take removes n bytes, which must be there, and returns them for the caller to free.
+func (q *queue) take(n int) mem.BufferSlice {
+	parts := make(mem.BufferSlice, 0, n/frameSize+2)
+	q.remove(n, func(chunk mem.Buffer, from, to int) { parts = append(parts, chunk.Slice(from, to)) })
+	return parts
+}
+
+// read fills p, for which enough must be there.
+func (q *queue) read(p []byte) {
+	q.remove(len(p), func(chunk mem.Buffer, from, to int) { p = p[copy(p, chunk.ReadOnlyData()[from:to]):] })
+}
+
+func (q *queue) remove(n int, use func(chunk mem.Buffer, from, to int)) {
+	for q.size -= n; n > 0; {
+		first := q.chunks[0]
+		end := min(first.Len(), q.taken+n)
+		use(first, q.taken, end)
+		if n, q.taken = n-(end-q.taken), end; end == first.Len() {
+			first.Free()
+			q.chunks[0], q.chunks, q.taken = nil, q.chunks[1:], 0
+		}
+	}
+	if q.size == 0 {
+		q.free()
+	}
+}
+
+func (q *queue) free() {
+	q.chunks.Free()
+	*q = queue{}
+}
