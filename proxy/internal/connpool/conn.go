@@ -43,7 +43,8 @@ func dial(ctx context.Context, server Server, protocol string) (*Conn, error) {
 	return &Conn{Conn: secure, socket: socket}, nil
 }
 
-func (c *Conn) base() *Conn { return c }
+// Base implements Client for a type that embeds a *Conn.
+func (c *Conn) Base() *Conn { return c }
 
 // Abort closes the connection at once, from any goroutine.
 func (c *Conn) Abort() { c.socket.Close() }

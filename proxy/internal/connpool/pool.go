@@ -36,7 +36,7 @@ type Server struct {
 type Client interface {
 	// Usable checks a connection that has been idle.
 	Usable() bool
-	base() *Conn
+	Base() *Conn
 }
 
 // Pool is safe for concurrent use.
@@ -80,7 +80,7 @@ func (p *Pool[C]) Get(ctx context.Context) (C, error) {
 		} else if !found {
 			return p.dial(ctx)
 		}
-		if rest := time.Since(c.base().Answered); rest < trustFor || rest < p.server.MaxRest && c.Usable() {
+		if rest := time.Since(c.Base().Answered); rest < trustFor || rest < p.server.MaxRest && c.Usable() {
 			return c, nil
 		}
 		p.Discard(c)
@@ -157,7 +157,7 @@ func (p *Pool[C]) sweep() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = slices.DeleteFunc(p.idle, func(client C) bool {
-		c := client.base()
+		c := client.Base()
 		if time.Since(c.Answered) < p.server.MaxRest {
 			return false
 		}
@@ -170,7 +170,7 @@ func (p *Pool[C]) sweep() {
 }
 
 // Discard closes a connection.
-func (p *Pool[C]) Discard(c C) { p.remove(c.base()) }
+func (p *Pool[C]) Discard(c C) { p.remove(c.Base()) }
 
 func (p *Pool[C]) remove(c *Conn) {
 	c.Abort()

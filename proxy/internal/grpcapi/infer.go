@@ -189,8 +189,9 @@ func (in *single) Send(ctx context.Context, _ *route.Lease, server *upstream.Ser
 	case err != nil:
 		return &gateway.Failure{Stage: gateway.Sent, Err: err}
 	case st != nil:
+		internal := st.Code() == codes.Internal
 		return &gateway.Failure{
-			Stage: gateway.Sent, Err: st.Err(), Answered: true, Text: st.Message(), Internal: st.Code() == codes.Internal,
+			Stage: gateway.Sent, Err: st.Err(), Answered: true, Text: st.Message(), Internal: internal,
 		}
 	}
 	return nil

@@ -47,10 +47,10 @@ func newClientConn(base *connpool.Conn, server connpool.Server, method string) (
 	}
 	c.framer = newFramer(c.in, maxReplyHeader)
 	c.encodeFixed(server, method)
-	c.out.Write([]byte(http2.ClientPreface))
-	c.out.WriteSettings(
+	c.out.add([]byte(http2.ClientPreface))
+	c.out.settings(0,
 		http2.Setting{ID: http2.SettingEnablePush}, http2.Setting{ID: http2.SettingInitialWindowSize, Val: maxWindow})
-	c.out.WriteWindowUpdate(0, maxWindow-firstWindow)
+	c.out.windowUpdate(0, maxWindow-firstWindow)
 	if err := c.out.flush(c); err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func (c *clientConn) step() error {
 	head := frame.Header()
 	if head.Type == http2.FrameData {
 		if c.received += head.Length; c.received > maxWindow/2 {
-			c.out.WriteWindowUpdate(0, c.received)
+			c.out.windowUpdate(0, c.received)
 			c.received = 0
 		}
 	}
@@ -138,14 +138,14 @@ func (c *clientConn) control(frame http2.Frame) error {
 		c.window += int64(f.Increment)
 	case *http2.PingFrame:
 		if !f.IsAck() {
-			c.out.WritePing(true, f.Data)
+			c.out.ping(http2.FlagPingAck, f.Data)
 		}
 	case *http2.SettingsFrame:
 		if size, ok := f.Value(http2.SettingInitialWindowSize); ok {
 			c.streamWindow = int64(size)
 		}
 		if !f.IsAck() {
-			c.out.WriteSettingsAck()
+			c.out.settings(http2.FlagSettingsAck)
 		}
 	case *http2.GoAwayFrame:
 		if c.spent = true; f.LastStreamID < c.call.id {

@@ -15,9 +15,8 @@ const batchSize = socketBuffer - frameSize
 
 // output gathers frames for one write, and has a buffer only until then. One goroutine at a time may use it.
 type output struct {
-	*http2.Framer // for the frames that control a connection; it cannot fail
-	buf           *[]byte
-	frames        []byte
+	buf    *[]byte
+	frames []byte
 
 	encoder *hpack.Encoder
 	block   bytes.Buffer // encoded fields
@@ -25,17 +24,16 @@ type output struct {
 
 func newOutput() *output {
 	o := new(output)
-	o.Framer, o.encoder = http2.NewFramer(o, nil), hpack.NewEncoder(&o.block)
+	o.encoder = hpack.NewEncoder(&o.block)
 	return o
 }
 
-func (o *output) Write(p []byte) (int, error) {
+func (o *output) add(p []byte) {
 	if o.buf == nil {
 		o.buf = buffers.Get(socketBuffer)
 		o.frames = (*o.buf)[:0]
 	}
 	o.frames = append(o.frames, p...)
-	return len(p), nil
 }
 
 func (o *output) flush(to io.Writer) error {
@@ -48,11 +46,41 @@ func (o *output) flush(to io.Writer) error {
 	return err
 }
 
-// head begins a frame. The Framer is not used for a call's own frames, since it would copy them once more.
+// head begins a frame. An http2.Framer is not used for writing, since it would copy each frame once more.
 func (o *output) head(size int, kind http2.FrameType, flags http2.Flags, stream uint32) {
 	head := [9]byte{byte(size >> 16), byte(size >> 8), byte(size), byte(kind), byte(flags)}
 	binary.BigEndian.PutUint32(head[5:], stream)
-	o.Write(head[:])
+	o.add(head[:])
+}
+
+// words adds a frame whose payload is 32-bit numbers.
+func (o *output) words(kind http2.FrameType, stream uint32, payload ...uint32) {
+	o.head(4*len(payload), kind, 0, stream)
+	for _, word := range payload {
+		o.frames = binary.BigEndian.AppendUint32(o.frames, word)
+	}
+}
+
+func (o *output) windowUpdate(stream, n uint32) { o.words(http2.FrameWindowUpdate, stream, n) }
+
+func (o *output) reset(stream uint32, code http2.ErrCode) {
+	o.words(http2.FrameRSTStream, stream, uint32(code))
+}
+
+func (o *output) goAway(last uint32, code http2.ErrCode) {
+	o.words(http2.FrameGoAway, 0, last, uint32(code))
+}
+
+func (o *output) ping(flags http2.Flags, data [8]byte) {
+	o.head(len(data), http2.FramePing, flags, 0)
+	o.add(data[:])
+}
+
+func (o *output) settings(flags http2.Flags, settings ...http2.Setting) {
+	o.head(6*len(settings), http2.FrameSettings, flags, 0)
+	for _, s := range settings {
+		o.frames = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(o.frames, uint16(s.ID)), s.Val)
+	}
 }
 
 // field encodes one field for the next call of headers.
@@ -64,10 +92,10 @@ func (o *output) headers(stream uint32, last bool) {
 	kind, flags := http2.FrameHeaders, endIf(last)
 	for ; o.block.Len() > frameSize; kind, flags = http2.FrameContinuation, 0 {
 		o.head(frameSize, kind, flags, stream)
-		o.Write(o.block.Next(frameSize))
+		o.add(o.block.Next(frameSize))
 	}
 	o.head(o.block.Len(), kind, flags|http2.FlagHeadersEndHeaders, stream)
-	o.Write(o.block.Bytes())
+	o.add(o.block.Bytes())
 	o.block.Reset()
 }
 
@@ -79,7 +107,7 @@ func (o *output) data(stream uint32, m *outgoing, n int, last bool) {
 		o.head(size, http2.FrameData, endIf(last && size == m.left), stream)
 		for size > 0 {
 			part := m.next(size)
-			o.Write(part)
+			o.add(part)
 			size -= len(part)
 		}
 	}

@@ -79,8 +79,8 @@ func (p *parting) advance(from stage) bool {
 func (p *parting) warn() {
 	p.conn.control(func(o *output) {
 		if p.advance(staying) {
-			o.WriteGoAway(math.MaxInt32, http2.ErrCodeNo, nil)
-			o.WritePing(false, partingPing)
+			o.goAway(math.MaxInt32, http2.ErrCodeNo)
+			o.ping(0, partingPing)
 		}
 	})
 }
@@ -88,7 +88,7 @@ func (p *parting) warn() {
 func (p *parting) confirm() {
 	p.conn.control(func(o *output) {
 		if p.advance(warned) {
-			o.WriteGoAway(p.conn.streams.refuseMore(), http2.ErrCodeNo, nil)
+			o.goAway(p.conn.streams.refuseMore(), http2.ErrCodeNo)
 			if p.conn.streams.idleFor() > 0 {
 				p.hangUp()
 			}

@@ -103,7 +103,7 @@ func (s *Stream) reset(cause error) {
 		code = http2.ErrCodeEnhanceYourCalm
 	}
 	if s.conn.streams.remove(s.id) != nil {
-		s.conn.control(func(o *output) { o.WriteRSTStream(s.id, code) })
+		s.conn.control(func(o *output) { o.reset(s.id, code) })
 	}
 }
 
@@ -172,6 +172,6 @@ func (s *Stream) addEnd(o *output, st *status.Status) {
 		o.metadata(md)
 	}
 	if o.headers(s.id, true); !s.inbox.hasEnded() {
-		o.WriteRSTStream(s.id, http2.ErrCodeNo) // the rest of the request is not wanted
+		o.reset(s.id, http2.ErrCodeNo) // the rest of the request is not wanted
 	}
 }

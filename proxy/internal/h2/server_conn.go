@@ -90,7 +90,7 @@ func (c *serverConn) serve() {
 		err = http2.ConnectionError(http2.ErrCodeFrameSize)
 	}
 	if code, ok := errors.AsType[http2.ConnectionError](err); ok {
-		c.control(func(o *output) { o.WriteGoAway(c.streams.refuseMore(), http2.ErrCode(code), nil) })
+		c.control(func(o *output) { o.goAway(c.streams.refuseMore(), http2.ErrCode(code)) })
 	}
 	c.abort()
 	c.startHandler()
@@ -112,12 +112,12 @@ func (c *serverConn) inTime(handshake func() error) error {
 func (c *serverConn) handshake() error {
 	o := &c.server.options
 	err := c.write(o.HandshakeTimeout, func(out *output) {
-		out.WriteSettings(
+		out.settings(0,
 			http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: o.Streams},
 			http2.Setting{ID: http2.SettingInitialWindowSize, Val: StreamWindow},
 			http2.Setting{ID: http2.SettingMaxHeaderListSize, Val: o.Header},
 		)
-		out.WriteWindowUpdate(0, connWindow-firstWindow)
+		out.windowUpdate(0, connWindow-firstWindow)
 	})
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ func (c *serverConn) readFrames() error {
 			return err
 		}
 		c.drop(fault.StreamID)
-		c.control(func(o *output) { o.WriteRSTStream(fault.StreamID, fault.Code) })
+		c.control(func(o *output) { o.reset(fault.StreamID, fault.Code) })
 	}
 }
 
@@ -47,7 +47,7 @@ func (c *serverConn) handle(frame http2.Frame) error {
 		}
 	case *http2.PingFrame:
 		if !f.IsAck() {
-			c.control(func(o *output) { o.WritePing(true, f.Data) })
+			c.control(func(o *output) { o.ping(http2.FlagPingAck, f.Data) })
 		} else if f.Data == partingPing {
 			c.parting.confirm()
 		}
@@ -71,7 +71,7 @@ func (c *serverConn) openStream(f *http2.MetaHeadersFrame) error {
 func (c *serverConn) receiveData(f *http2.DataFrame) error {
 	// The streams' windows bound what is held, so the connection's is given back as it is used.
 	if c.received += f.Length; c.received >= connWindow/4 {
-		c.control(func(o *output) { o.WriteWindowUpdate(0, c.received) })
+		c.control(func(o *output) { o.windowUpdate(0, c.received) })
 		c.received = 0
 	}
 	s := c.streams.get(f.StreamID)
@@ -113,7 +113,7 @@ func (c *serverConn) applySettings(f *http2.SettingsFrame) error {
 		if window >= 0 {
 			c.streams.resize(window)
 		}
-		o.WriteSettingsAck()
+		o.settings(http2.FlagSettingsAck)
 	})
 	return nil
 }

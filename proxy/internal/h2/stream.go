@@ -69,7 +69,7 @@ func newStream(c *serverConn, f *http2.MetaHeadersFrame) *Stream {
 	case s.Field(":method") != "POST":
 		s.refusal = &refusal{"405", codes.Internal, "this port serves gRPC, whose method is POST"}
 	case !isGRPC(s.Field("content-type")):
-		s.refusal = &refusal{"415", codes.InvalidArgument, "this port serves gRPC, whose content type is " + contentType}
+		s.refusal = &refusal{"415", codes.InvalidArgument, "this port serves only " + contentType}
 	case s.Field("connection") != "":
 		s.refusal = &refusal{"400", codes.Internal, "HTTP/2 has no field 'connection'; leave it out"}
 	case !wellTimed:
@@ -158,7 +158,7 @@ func (s *Stream) read(n int, patience time.Duration, take func(*queue)) error {
 
 func (s *Stream) giveRoom(n int) {
 	if n > 0 {
-		s.conn.control(func(o *output) { o.WriteWindowUpdate(s.id, uint32(n)) })
+		s.conn.control(func(o *output) { o.windowUpdate(s.id, uint32(n)) })
 	}
 }
 
