@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/berth-gateway/berth/tritonclient/inference"
 )
@@ -136,25 +138,33 @@ func TestAnUnreadReplyIsFreedAtTheWriteTimeout(t *testing.T) {
 	must(t, err)
 }
 
-// promise begins a message of 100 MiB, sends 1 MiB of it, and returns the call's grpc-message once that comes.
-func (f *front) promise(method string) <-chan string {
+// postGRPC makes a call of bytes that no gRPC library would send.
+func (f *front) postGRPC(method string, header http.Header, body io.Reader) (*http.Response, error) {
 	transport := &http.Transport{Protocols: new(http.Protocols)}
 	transport.Protocols.SetUnencryptedHTTP2(true)
-	rest, never := io.Pipe()
 	f.t.Cleanup(transport.CloseIdleConnections)
+	req, err := http.NewRequestWithContext(f.t.Context(), http.MethodPost, "http://"+f.grpc+method, body)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(req.Header, header)
+	req.Header.Set("Content-Type", "application/grpc")
+	return transport.RoundTrip(req)
+}
+
+// promise begins a message of 100 MiB, sends 1 MiB of it, and returns the call's grpc-message once that comes.
+func (f *front) promise(method string) <-chan string {
+	rest, never := io.Pipe()
 	f.t.Cleanup(func() { never.Close() })
 	begun := append(binary.BigEndian.AppendUint32([]byte{0}, 100<<20), make([]byte, 1<<20)...)
 	body := struct {
 		io.Reader
 		io.Closer
 	}{io.MultiReader(bytes.NewReader(begun), rest), rest}
-	req, err := http.NewRequestWithContext(f.t.Context(), http.MethodPost, "http://"+f.grpc+method, body)
-	must(f.t, err)
-	req.Header.Set("Content-Type", "application/grpc")
 	message := make(chan string, 1)
 	go func() {
 		defer close(message)
-		if resp, err := transport.RoundTrip(req); err == nil {
+		if resp, err := f.postGRPC(method, nil, body); err == nil {
 			_, _ = io.Copy(io.Discard, resp.Body) // for the trailer
 			message <- resp.Header.Get("Grpc-Message") + resp.Trailer.Get("Grpc-Message")
 			resp.Body.Close()
@@ -244,5 +254,31 @@ func TestFewReflectionCallsAreOpenAtOnce(t *testing.T) {
 		} else {
 			wantCode(t, err, codes.ResourceExhausted, "32 such calls are open")
 		}
+	}
+}
+
+func TestARefusalHasItsIDWhereverItsMessageBegins(t *testing.T) {
+	f, release := holdOne(t, 700<<10, func(s *setup) { s.Limits.Buffered = 1 << 20 })
+	defer release()
+	small, large := sized("other", 1), sized("other", 900<<10)
+	large.Id = "large"
+	var sent []byte
+	for small.Id = "x"; proto.Size(small) < 2035; { // it leaves a few bytes of its buffer for the next
+		small.Id += "x"
+	}
+	for _, req := range []*pb.ModelInferRequest{small, large} {
+		data, err := proto.Marshal(req)
+		must(t, err)
+		sent = append(binary.BigEndian.AppendUint32(append(sent, 0), uint32(len(data))), data...)
+	}
+	// Each of these is a frame.
+	resp, err := f.postGRPC(pb.GRPCInferenceService_ModelStreamInfer_FullMethodName, nil,
+		io.MultiReader(bytes.NewReader(sent[:2040]), bytes.NewReader(sent[2040:])))
+	must(t, err)
+	defer resp.Body.Close()
+	replies, err := io.ReadAll(resp.Body)
+	must(t, err)
+	if _, rest, _ := bytes.Cut(replies, []byte("limits.buffered")); !bytes.Contains(rest, []byte("large")) {
+		t.Errorf("got %q", bytes.ReplaceAll(replies, []byte("x"), nil))
 	}
 }

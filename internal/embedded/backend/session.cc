@@ -50,7 +50,7 @@ ort::Owned<ort::Session> open_on_gpu(const Runtime& runtime, const OnnxFile& fil
 }
 
 ort::Owned<ort::Session> open_on_cpu(Runtime& runtime, const OnnxFile& file, const Options& options) {
-	const PoolPolicy policy; // the model may have a pool of its own
+	const PoolPolicy policy; // the model may have a pool of its own; on a GPU that has little to do
 	if (const auto graph = runtime.graphs.find(file, options)) {
 		const auto prepared = options.for_session();
 		ort::SetSessionGraphOptimizationLevel(prepared.get(), ort::Level::none);

@@ -14,8 +14,7 @@ import (
 // Conn is one of a pool's connections.
 type Conn struct {
 	net.Conn
-	// Answered is when the last reply began, which is the earliest that the server can have found it idle.
-	// The protocol sets it.
+	// Answered is the earliest that the server can have found the connection idle. The protocol sets it.
 	Answered time.Time
 
 	socket net.Conn // beneath any TLS

@@ -42,7 +42,7 @@ func (h health) Watch(_ *grpc_health_v1.HealthCheckRequest, stream grpc_health_v
 		}
 		select {
 		case <-stream.Context().Done():
-			return nil
+			return stream.Context().Err()
 		case <-h.server.Stopping.Done():
 		case <-time.After(watchEvery):
 		}

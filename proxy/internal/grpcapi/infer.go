@@ -130,7 +130,10 @@ func (s *server) infer(_ any, stream grpc.ServerStream) error {
 	if err != nil {
 		return failure(stream, err)
 	}
-	return stream.SendMsg(&in.reply)
+	if err = stream.SendMsg(&in.reply); err != nil {
+		in.call.Fail(metrics.Code(codes.Canceled), err) // the client has left, or has stalled
+	}
+	return err
 }
 
 func (in *single) serve(stream *metered) error {
@@ -178,7 +181,7 @@ func (in *single) Send(ctx context.Context, _ *route.Lease, server *upstream.Ser
 		}
 	})
 	defer stop()
-	reply, err := server.Infer.Call(detached, in.metadata, in.frame.Buffers())
+	reply, err := server.Infer(detached, in.metadata, &in.frame)
 	in.reply, in.header, in.trailer = wire.FrameOf(reply.Message), reply.Header, reply.Trailer
 	in.call.ServerDone(err == nil && reply.Status == nil)
 	switch st := reply.Status; {

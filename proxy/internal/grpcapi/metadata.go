@@ -3,6 +3,7 @@ package grpcapi
 import (
 	"context"
 	"maps"
+	"strings"
 
 	"google.golang.org/grpc/metadata"
 
@@ -37,6 +38,14 @@ func checkMetadata(md metadata.MD) error {
 	for key, values := range md {
 		for _, value := range values {
 			size += entryCost + len(key) + len(value)
+			if strings.ContainsFunc(key, notInKey) {
+				return refusal.New(refusal.Invalid,
+					"the metadata key '%.100s' has more than a-z, 0-9, '-', '_' and '.'; rename it", key)
+			}
+			if !strings.HasSuffix(key, "-bin") && strings.ContainsFunc(value, notInValue) {
+				return refusal.New(refusal.Invalid,
+					"the value of the metadata key '%.100s' is not printable ASCII; end the key in -bin", key)
+			}
 		}
 	}
 	if size > maxMetadata {
@@ -45,6 +54,12 @@ func checkMetadata(md metadata.MD) error {
 	}
 	return nil
 }
+
+func notInKey(r rune) bool {
+	return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' && r != '_' && r != '.'
+}
+
+func notInValue(r rune) bool { return r < ' ' || r > '~' }
 
 func outgoing(ctx context.Context, md metadata.MD) context.Context {
 	if len(md) == 0 {

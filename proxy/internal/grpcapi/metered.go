@@ -85,7 +85,7 @@ func (c *metered) SetHeader(md metadata.MD) error {
 // SendHeader leaves the header to go with the first message. No service here needs it sooner.
 func (c *metered) SendHeader(md metadata.MD) error { return c.SetHeader(md) }
 
-// SendMsg returns once the client has taken the message. As in Triton, it is not compressed.
+// SendMsg returns once the message has been written. As in Triton, it is not compressed.
 func (c *metered) SendMsg(m any) error {
 	data, err := codec.Marshal(m)
 	if err != nil {

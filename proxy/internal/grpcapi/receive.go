@@ -25,6 +25,9 @@ const (
 	maxPiece   = h2.StreamWindow
 )
 
+// headSize is how much is kept of a message that has no room, so that its refusal can have its id.
+const headSize = 16 << 10
+
 // RecvMsg decodes the next message, which counts against the budget until the next call or the handler's end.
 func (c *metered) RecvMsg(m any) error {
 	c.spool.Release(c.held)
@@ -120,7 +123,7 @@ func (r *reception) collect(size int64) error {
 			r.data = append(r.data, piece...)
 		}
 		if full != nil {
-			r.keep(1)
+			r.keep(headSize)
 			return r.skip(size - got)
 		}
 	}
@@ -147,9 +150,12 @@ func (r *reception) charge(n int64) error {
 	return nil
 }
 
-// keep frees all but the first n buffers.
-func (r *reception) keep(n int) {
-	n = min(n, len(r.data))
+// keep frees all buffers but those that have the first size bytes.
+func (r *reception) keep(size int) {
+	n := 0
+	for ; size > 0 && n < len(r.data); n++ {
+		size -= r.data[n].Len()
+	}
 	r.spool.Release(int64(r.data[n:].Len()))
 	r.data[n:].Free()
 	r.data = r.data[:n]
@@ -178,7 +184,7 @@ func (r *reception) decompress() error {
 	}
 	switch _, refused := errors.AsType[*refusal.Error](err); {
 	case errors.Is(err, spool.ErrFull):
-		r.keep(1)
+		r.keep(headSize)
 	case err != nil && !refused:
 		return status.Errorf(codes.Internal, "grpc: failed to decompress the message: %v", err)
 	}

@@ -30,7 +30,7 @@ type server struct {
 func newServer(g *gateway.Gateway, config *tls.Config, handle func(*h2.Stream) error) *h2.Server {
 	limits := g.Limits
 	return h2.NewServer(h2.Options{
-		Handle: handle, TLS: config,
+		Handle: handle, TLS: config, Log: g.Log,
 		Streams: uint32(min(limits.Streams, math.MaxInt32)), Header: uint32(min(limits.Header, math.MaxInt32)),
 		HandshakeTimeout: limits.HeaderTimeout, IdleTimeout: limits.IdleTimeout, WriteTimeout: limits.WriteTimeout,
 	})

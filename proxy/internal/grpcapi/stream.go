@@ -83,7 +83,7 @@ func (s *server) streamInfer(_ any, client grpc.ServerStream) error {
 	})
 	st.stall.Stop()
 
-	// Only this handler's return can free a blocked Recv or Send, so it waits for neither.
+	// Only the call's end can free a blocked read, so this handler does not wait for run.
 	s.Go(func() { st.end(st.run()) })
 	<-st.ctx.Done()
 	if err := context.Cause(st.ctx); !errors.Is(err, io.EOF) {

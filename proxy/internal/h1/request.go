@@ -80,7 +80,9 @@ func (p *Pool) Do(ctx context.Context, req *Request) (*Response, error) {
 		return nil, err
 	}
 	c.Answered = time.Now()
-	resp.reusable = resp.reusable && writeErr == nil
+	if writeErr != nil {
+		resp.reusable, resp.loan = false, nil // its loan stays open
+	}
 	return resp, nil
 }
 

@@ -237,7 +237,7 @@ func (r *Response) EndsConnection() { r.reusable = false }
 // Close ends the exchange. The connection is reused if the body was read to its end.
 func (r *Response) Close() {
 	c := r.conn
-	// A server may refuse a request, and read it afterwards.
+	// A server may refuse a request and read it afterwards, but it has read one that it has served.
 	if r.loan != nil && r.ended && r.Status == http.StatusOK {
 		r.loan.Settle()
 	}

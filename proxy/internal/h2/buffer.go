@@ -39,19 +39,19 @@ func (p *bufferPool) Put(buf *[]byte) { p[classOf(cap(*buf))-minClass].Put(buf) 
 // so that its memory follows their bytes and not their number.
 type queue struct {
 	chunks mem.BufferSlice
-	room   []byte // at the end of the last chunk
-	taken  int    // from the start of the first
+	spare  []byte // at the end of the last chunk
+	start  int    // of the bytes in the first
 	size   int
 }
 
 func (q *queue) push(data []byte) {
 	for q.size += len(data); len(data) > 0; {
-		if len(q.room) == 0 {
+		if len(q.spare) == 0 {
 			buf := buffers.Get(len(data))
-			q.chunks, q.room = append(q.chunks, mem.NewBuffer(buf, buffers)), *buf
+			q.chunks, q.spare = append(q.chunks, mem.NewBuffer(buf, buffers)), *buf
 		}
-		n := copy(q.room, data)
-		q.room, data = q.room[n:], data[n:]
+		n := copy(q.spare, data)
+		q.spare, data = q.spare[n:], data[n:]
 	}
 }
 
@@ -70,11 +70,11 @@ func (q *queue) read(p []byte) {
 func (q *queue) remove(n int, use func(chunk mem.Buffer, from, to int)) {
 	for q.size -= n; n > 0; {
 		first := q.chunks[0]
-		end := min(first.Len(), q.taken+n)
-		use(first, q.taken, end)
-		if n, q.taken = n-(end-q.taken), end; end == first.Len() {
+		end := min(first.Len(), q.start+n)
+		use(first, q.start, end)
+		if n, q.start = n-(end-q.start), end; end == first.Len() {
 			first.Free()
-			q.chunks[0], q.chunks, q.taken = nil, q.chunks[1:], 0
+			q.chunks[0], q.chunks, q.start = nil, q.chunks[1:], 0
 		}
 	}
 	if q.size == 0 {

@@ -34,40 +34,40 @@ type Reply struct {
 	Header, Trailer metadata.MD
 }
 
-// Call sends a message, and returns an error only if the server has not answered. If the
-// server cannot have run the call, that wraps connpool.ErrNotSent. The end of ctx cancels the call.
+// Call sends a message, and returns an error only if it has no answer. If the server
+// cannot have run the call, that wraps connpool.ErrNotSent. The end of ctx cancels the call.
 func (cl *Client) Call(ctx context.Context, md metadata.MD, message mem.BufferSlice) (Reply, error) {
-	for {
+	for first := true; ; first = false {
 		c, err := cl.conns.Get(ctx)
 		if err != nil {
 			return Reply{}, fmt.Errorf("%w: %w", connpool.ErrNotSent, err)
 		}
 		reused := !c.Answered.IsZero()
-		reply, taken, err := cl.exchange(ctx, c, md, message)
+		reply, mayHaveRun, err := cl.exchange(ctx, c, md, message)
 		switch {
-		case err == nil || taken:
+		case err == nil || mayHaveRun:
 			return reply, err
-		case !reused || ctx.Err() != nil:
+		case !first || !reused || ctx.Err() != nil:
 			return Reply{}, fmt.Errorf("%w: %w", connpool.ErrNotSent, err)
 		}
 		// A server may end an old connection, and still take new ones.
 	}
 }
 
-// exchange makes a call on c, and gives c back. taken says that the server may have all of the request.
+// exchange makes a call on c, and gives c back.
 func (cl *Client) exchange(
 	ctx context.Context, c *clientConn, md metadata.MD, message mem.BufferSlice,
-) (reply Reply, taken bool, err error) {
+) (reply Reply, mayHaveRun bool, err error) {
 	disarm := context.AfterFunc(ctx, c.abort)
 	if err = c.roundTrip(md, message); err == nil {
 		reply, err = c.call.result()
 	}
 	c.call.data.free()
-	c.Answered, taken = time.Now(), c.call.taken
-	if disarm() && err == nil && taken && !c.spent {
+	c.Answered, mayHaveRun = time.Now(), c.call.mayHaveRun()
+	if disarm() && err == nil && c.call.closed() && !c.spent {
 		cl.conns.Put(c)
 	} else {
 		cl.conns.Discard(c)
 	}
-	return reply, taken, err
+	return reply, mayHaveRun, err
 }

@@ -2,7 +2,6 @@ package h2
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"time"
 
@@ -73,7 +72,7 @@ func (c *clientConn) encodeFixed(server connpool.Server, method string) {
 	o.field(":authority", address.Host(server.Addr))
 	o.field("content-type", contentType)
 	o.field("te", "trailers")
-	o.field("grpc-accept-encoding", "identity")
+	o.field("grpc-accept-encoding", "identity") // a reply goes on to the client as it is
 	c.fixed = bytes.Clone(o.block.Next(o.block.Len()))
 }
 
@@ -105,7 +104,7 @@ func (c *clientConn) roundTrip(md metadata.MD, message mem.BufferSlice) (err err
 		c.window, c.call.credit = c.window-n, c.call.credit-n
 		c.out.data(c.call.id, m, int(n), true)
 		err = c.out.flush(c)
-		c.call.taken = err == nil && m.left == 0
+		c.call.sent = err == nil && m.left == 0
 	}
 	return err
 }
@@ -129,7 +128,10 @@ func (c *clientConn) step() error {
 	case head.StreamID == c.call.id && !c.call.ended:
 		err = c.call.receive(frame)
 	}
-	return errors.Join(err, c.out.flush(c))
+	if c.out.flush(c) != nil {
+		c.spent = true // the rest of the reply may have come all the same
+	}
+	return err
 }
 
 func (c *clientConn) control(frame http2.Frame) error {
@@ -149,7 +151,7 @@ func (c *clientConn) control(frame http2.Frame) error {
 		}
 	case *http2.GoAwayFrame:
 		if c.spent = true; f.LastStreamID < c.call.id {
-			c.call.taken = false
+			c.call.refused = true
 			return fmt.Errorf("the server is closing the connection with %v %.200q", f.ErrCode, f.DebugData())
 		}
 	}

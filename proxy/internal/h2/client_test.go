@@ -148,9 +148,12 @@ func TestOnlyACallThatCannotHaveRunIsNotSent(t *testing.T) {
 		step    func(*peer, uint32) error
 		notSent bool
 	}{
-		"refused":          {func(p *peer, id uint32) error { return p.WriteRSTStream(id, http2.ErrCodeRefusedStream) }, true},
-		"passed over":      {func(p *peer, _ uint32) error { return p.WriteGoAway(0, http2.ErrCodeNo, nil) }, true},
-		"reset":            {func(p *peer, id uint32) error { return p.WriteRSTStream(id, http2.ErrCodeInternal) }, false},
+		"refused":     {func(p *peer, id uint32) error { return p.WriteRSTStream(id, http2.ErrCodeRefusedStream) }, true},
+		"passed over": {func(p *peer, _ uint32) error { return p.WriteGoAway(0, http2.ErrCodeNo, nil) }, true},
+		"reset":       {func(p *peer, id uint32) error { return p.WriteRSTStream(id, http2.ErrCodeCancel) }, false},
+		"refused late": {func(p *peer, id uint32) error {
+			return cmp.Or(p.fields(id, false, ":status", "200"), p.WriteRSTStream(id, http2.ErrCodeRefusedStream))
+		}, false},
 		"hung up on":       {func(*peer, uint32) error { return io.EOF }, false},
 		"not gRPC":         {func(p *peer, id uint32) error { return p.fields(id, true, ":status", "502") }, false},
 		"no status":        {func(p *peer, id uint32) error { return p.answer(id, framed(nil), "other", "0") }, false},
@@ -172,6 +175,33 @@ func TestOnlyACallThatCannotHaveRunIsNotSent(t *testing.T) {
 	if _, err := clientFor(t, l).Call(t.Context(), nil, nil); !errors.Is(err, connpool.ErrNotSent) {
 		t.Errorf("a port with nothing behind it gave %v", err)
 	}
+}
+
+func TestARefusalInTermsOfHTTPIsAnAnswer(t *testing.T) {
+	for code, step := range map[codes.Code]func(*peer, uint32) error{
+		codes.PermissionDenied: func(p *peer, id uint32) error { return p.fields(id, false, ":status", "403") },
+		codes.Unknown:          func(p *peer, id uint32) error { return p.fields(id, true, ":status", "413") },
+		codes.Internal:         func(p *peer, id uint32) error { return p.WriteRSTStream(id, http2.ErrCodeInternal) },
+	} {
+		reply, err := script(t, step).Call(t.Context(), nil, nil)
+		must(t, err)
+		wantStatus(t, reply.Status.Err(), code, "the server")
+	}
+}
+
+func TestAReplyCountsThoughItsPingCannotBeAnswered(t *testing.T) {
+	client := script(t, func(p *peer, id uint32) error {
+		var all bytes.Buffer
+		later := &peer{Framer: http2.NewFramer(&all, nil)}
+		for range 100 {
+			_ = later.WritePing(false, [8]byte{})
+		}
+		_ = answerWell(later, id)
+		_, err := p.Write(all.Bytes())
+		return cmp.Or(err, io.EOF)
+	})
+	_, err := client.Call(t.Context(), nil, nil)
+	must(t, err)
 }
 
 func TestAServerMayEndAConnectionAtAnyMoment(t *testing.T) {

@@ -30,7 +30,7 @@ func awaitClose(t testing.TB, conn net.Conn) {
 }
 
 func TestWhatIsNoCallIsRefusedWithItsReason(t *testing.T) {
-	s := serve(t, func(*Stream) error { t.Error("the handler ran"); return nil }, func(o *Options) { o.Header = 2 << 10 })
+	s := serve(t, func(*Stream) error { t.Error("the handler ran"); return nil }, func(o *Options) { o.Header = 10 << 10 })
 	with := func(pairs ...string) []string { return slices.Concat(callFields, pairs) }
 	for _, c := range []struct {
 		fields       []string
@@ -42,7 +42,8 @@ func TestWhatIsNoCallIsRefusedWithItsReason(t *testing.T) {
 		{with("grpc-timeout", "-1S"), "400", "grpc-timeout"},
 		{with("key-bin", "!"), "400", "key-bin"},
 		{with("connection", "close"), "400", "connection"},
-		{with("a", strings.Repeat("a", 1<<10), "b", strings.Repeat("b", 1<<10)), "431", "too large"},
+		{with("a", strings.Repeat("a", 5<<10), "b", strings.Repeat("b", 5<<10)), "431", "too large"},
+		{with(slices.Repeat([]string{"a", ""}, maxFields)...), "431", "too large"},
 	} {
 		p := s.raw()
 		must(t, p.fields(1, false, c.fields...))
@@ -211,7 +212,7 @@ func FuzzServer(f *testing.F) {
 	must(f, errors.Join(
 		p.WriteData(1, false, framed([]byte("one"))), p.WriteDataPadded(3, true, framed(nil), []byte{0}),
 		p.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 2}, http2.Setting{ID: http2.SettingHeaderTableSize}),
-		p.WriteWindowUpdate(1, 9), p.WritePing(true, partingPing), p.WriteRSTStream(1, http2.ErrCodeCancel),
+		p.WriteWindowUpdate(1, 9), p.WritePing(true, warningPing), p.WriteRSTStream(1, http2.ErrCodeCancel),
 	))
 	f.Add(seed.Bytes())
 	f.Fuzz(func(t *testing.T, frames []byte) {

@@ -46,9 +46,12 @@ func metadataOf(fields []hpack.HeaderField) (md metadata.MD, err error) {
 	return md, nil
 }
 
-// metadata encodes fields for the next call of headers. It leaves out a value that no field can have.
+// metadata encodes the application's fields for the next call of headers. It leaves out a value that none can have.
 func (o *output) metadata(md metadata.MD) {
 	for key, values := range md {
+		if !isMetadata(key) {
+			continue
+		}
 		for _, value := range values {
 			if strings.HasSuffix(key, binarySuffix) {
 				value = base64.RawStdEncoding.EncodeToString([]byte(value))

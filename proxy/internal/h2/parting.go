@@ -9,13 +9,20 @@ import (
 	"golang.org/x/net/http2"
 )
 
-// partingTime is how long a client has for each of its steps: to answer the ping, and to close its end.
-const partingTime = time.Second
+const (
+	// promptly is how long a client has to answer the warning, or to finish its handshake once the server stops.
+	promptly = time.Second
+	// catchUp is how long it has to read the last replies, which may all be in the sockets' buffers.
+	catchUp = 5 * time.Second
+)
 
-var partingPing = [8]byte{'g', 'o', 'o', 'd', 'b', 'y', 'e'}
+var (
+	warningPing = [8]byte{'w', 'a', 'r', 'n', 'i', 'n', 'g'}
+	lastPing    = [8]byte{'g', 'o', 'o', 'd', 'b', 'y', 'e'}
+)
 
-// parting ends a connection without losing a call. The client is first warned. Once it has answered a
-// ping, all that it sent before the warning has come, and it is told which call was the last.
+// parting ends a connection in order. The client is first warned. Once it has answered a ping, all that it sent
+// before has come, and it is told which call was the last. Once it has answered another, it has every reply.
 type parting struct {
 	conn *serverConn
 
@@ -71,7 +78,7 @@ func (p *parting) advance(from stage) bool {
 		return false
 	}
 	if p.stage++; p.stage == warned {
-		p.timer.Reset(partingTime)
+		p.timer.Reset(promptly)
 	}
 	return true
 }
@@ -80,7 +87,7 @@ func (p *parting) warn() {
 	p.conn.control(func(o *output) {
 		if p.advance(staying) {
 			o.goAway(math.MaxInt32, http2.ErrCodeNo)
-			o.ping(0, partingPing)
+			o.ping(0, warningPing)
 		}
 	})
 }
@@ -90,13 +97,14 @@ func (p *parting) confirm() {
 		if p.advance(warned) {
 			o.goAway(p.conn.streams.refuseMore(), http2.ErrCodeNo)
 			if p.conn.streams.idleFor() > 0 {
-				p.hangUp()
+				p.leave(o)
 			}
 		}
 	})
 }
 
-// hangUp ends the reader soon. To close with input unread would reset the connection, and could lose the last reply.
-func (p *parting) hangUp() {
-	_ = p.conn.socket.SetReadDeadline(time.Now().Add(partingTime)) // fails only if it is closed
+// leave follows the last reply. To close at once could reset the connection, and lose the reply's end.
+func (p *parting) leave(o *output) {
+	o.ping(0, lastPing)
+	p.conn.readWithin(catchUp)
 }

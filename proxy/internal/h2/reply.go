@@ -13,13 +13,18 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// stride is how much of a message a client must take within each Pace.Patience.
-const stride = 256 << 10
+const (
+	// stride is how much of a message a client must take within each Pace.Patience.
+	stride = 256 << 10
+	// sharedBatch is what a message writes at once while others wait.
+	sharedBatch = 64 << 10
+)
 
-// Pace is how fast a client must take a message.
+// Pace is how fast a client must take a message. If it gives the call no
+// room in time, that is reset. If it does not read its socket, that is closed.
 type Pace struct {
-	Patience time.Duration
-	Progress func() // if set, it is called after each stride
+	Patience time.Duration // must be set
+	Progress func()        // if set, it is called after each stride
 }
 
 // reply is the state of what a stream sends.
@@ -76,23 +81,51 @@ func (s *Stream) send(message mem.BufferSlice, pace Pace, last bool) error {
 
 // sendSome writes as much of m as there is room for, or waits for room.
 func (s *Stream) sendSome(m *outgoing, wait *waiter, last bool) error {
-	n, room := s.conn.streams.reserve(s, min(m.left, batchSize))
-	if n == 0 && s.reply.hasBegun() {
-		return wait.on(s, room)
+	c := s.conn
+	share, err := s.takeTurn()
+	if err != nil {
+		c.streams.passOn()
+		return err
 	}
-	err := s.conn.write(wait.patience, func(o *output) {
+	// Room is taken under the connection's lock, so that the client cannot shrink it before it is used.
+	var opened signal
+	open := true
+	err = c.write(wait.patience, func(o *output) {
+		var n int
+		if n, opened, open = c.streams.reserve(s, min(m.left, share)); !open {
+			return
+		}
 		s.addHeader(o, true)
 		if o.data(s.id, m, n, false); last && m.left == 0 {
 			s.addEnd(o, nil)
 		}
 	})
-	if err != nil {
+	<-c.turn
+	switch {
+	case err != nil || !open:
 		return errOver
-	}
-	if m.left > 0 {
+	case opened != nil:
+		return wait.on(s, opened)
+	case m.left > 0:
 		return s.ended()
 	}
 	return nil
+}
+
+// takeTurn waits until no other message is being written, and returns how much to write.
+// Messages wait here and not for the connection's lock, so that the reader never waits behind more than one.
+func (s *Stream) takeTurn() (share int, err error) {
+	select {
+	case s.conn.turn <- struct{}{}:
+		return batchSize, nil
+	default:
+	}
+	select {
+	case s.conn.turn <- struct{}{}:
+		return sharedBatch, nil
+	case <-s.ctx.Done():
+		return 0, s.ended()
+	}
 }
 
 // reset ends a call in the middle of a message, after which no status can be sent.
@@ -120,12 +153,6 @@ func (s *Stream) End(err error) {
 		st = status.FromContextError(err)
 	}
 	s.conn.control(func(o *output) { s.addEnd(o, st) })
-}
-
-func (r *reply) hasBegun() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.begun
 }
 
 // addHeader adds the reply's header if it is due: before data, or if it has metadata. It reports whether there is one.

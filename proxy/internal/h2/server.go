@@ -5,8 +5,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"strings"
 	"sync"
 	"time"
+
+	"go.uber.org/zap"
 )
 
 // acceptPause follows a failure to accept, such as being out of file descriptors.
@@ -20,13 +23,14 @@ type Options struct {
 	// Handle serves one call, which then ends with the status of its error.
 	Handle func(*Stream) error
 	TLS    *tls.Config
+	Log    *zap.Logger
 
 	Streams uint32 // the most calls at once on a connection
 	Header  uint32 // the most bytes of a call's fields
 
 	HandshakeTimeout time.Duration
 	IdleTimeout      time.Duration
-	WriteTimeout     time.Duration // for frames that are no part of a message
+	WriteTimeout     time.Duration // for frames that are no part of a message; past it the connection is closed
 }
 
 // Server is safe for concurrent use.
@@ -45,7 +49,12 @@ type Server struct {
 func NewServer(o Options) *Server {
 	if o.TLS != nil {
 		o.TLS = o.TLS.Clone()
-		o.TLS.NextProtos = []string{"h2"}
+		o.TLS.NextProtos, o.TLS.CipherSuites = []string{"h2"}, nil
+		for _, suite := range tls.CipherSuites() {
+			if !strings.Contains(suite.Name, "_CBC_") { // HTTP/2 forbids those
+				o.TLS.CipherSuites = append(o.TLS.CipherSuites, suite.ID)
+			}
+		}
 	}
 	s := &Server{options: o}
 	s.stopping, s.stop = context.WithCancel(context.Background())
@@ -67,6 +76,7 @@ func (s *Server) Serve(l net.Listener) error {
 		case errors.Is(err, net.ErrClosed):
 			return err
 		default:
+			s.options.Log.Warn("cannot accept a gRPC connection", zap.Error(err))
 			time.Sleep(acceptPause)
 		}
 	}

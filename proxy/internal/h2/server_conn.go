@@ -29,20 +29,22 @@ type serverConn struct {
 	conn    net.Conn
 	streams streams
 	parting parting
+	permits chan struct{} // has a token for each handler that runs
 
 	// The reader's.
 	framer   *http2.Framer
 	received uint32  // since the client was last given room
 	arrived  *Stream // its handler starts once the frames that came with it have been read
-	handlers chan struct{}
 
+	turn    chan struct{} // has a token while a part of a message is written
 	writing sync.Mutex
 	out     *output
 }
 
 func newServerConn(s *Server, socket net.Conn) *serverConn {
 	c := &serverConn{
-		server: s, socket: socket, conn: socket, out: newOutput(), handlers: make(chan struct{}, s.options.Streams),
+		server: s, socket: socket, conn: socket, out: newOutput(),
+		permits: make(chan struct{}, s.options.Streams), turn: make(chan struct{}, 1),
 	}
 	if s.options.TLS != nil {
 		c.conn = tls.Server(socket, s.options.TLS)
@@ -97,11 +99,15 @@ func (c *serverConn) serve() {
 	c.streams.running.Wait()
 }
 
+func (c *serverConn) readWithin(d time.Duration) {
+	_ = c.socket.SetReadDeadline(time.Now().Add(d)) // the reads fail too
+}
+
 // inTime gives the reads of a handshake their deadline, which comes sooner if the server stops.
 func (c *serverConn) inTime(handshake func() error) error {
-	_ = c.socket.SetReadDeadline(time.Now().Add(c.server.options.HandshakeTimeout)) // the reads fail too
+	c.readWithin(c.server.options.HandshakeTimeout)
 	hurried := make(chan struct{})
-	disarm := context.AfterFunc(c.server.stopping, func() { c.parting.hangUp(); close(hurried) })
+	disarm := context.AfterFunc(c.server.stopping, func() { c.readWithin(promptly); close(hurried) })
 	err := handshake()
 	if !disarm() {
 		<-hurried
@@ -135,18 +141,18 @@ func (c *serverConn) handshake() error {
 }
 
 // startHandler starts the handler of the call that arrived last. A client can cancel calls faster than their handlers
-// return, so those are bounded too. At that bound one of them has been cancelled, and waits for nothing that is unread.
+// return, so those are bounded too. At that bound nothing is read until the handler of a closed stream has returned.
 func (c *serverConn) startHandler() {
 	if s := c.arrived; s != nil {
 		c.arrived = nil
-		c.handlers <- struct{}{}
+		c.permits <- struct{}{}
 		c.server.workers.run(s)
 	}
 }
 
 func (c *serverConn) handlerReturned() {
-	<-c.handlers
+	<-c.permits
 	if c.streams.finish() {
-		c.parting.hangUp()
+		c.control(c.parting.leave)
 	}
 }

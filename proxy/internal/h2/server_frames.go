@@ -2,6 +2,7 @@ package h2
 
 import (
 	"errors"
+	"io"
 
 	"golang.org/x/net/http2"
 )
@@ -48,8 +49,10 @@ func (c *serverConn) handle(frame http2.Frame) error {
 	case *http2.PingFrame:
 		if !f.IsAck() {
 			c.control(func(o *output) { o.ping(http2.FlagPingAck, f.Data) })
-		} else if f.Data == partingPing {
+		} else if f.Data == warningPing {
 			c.parting.confirm()
+		} else if f.Data == lastPing {
+			return io.EOF
 		}
 	case *http2.PushPromiseFrame:
 		return errProtocol

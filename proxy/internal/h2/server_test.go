@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"net"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -135,7 +137,15 @@ func TestShutdownLosesNoCall(t *testing.T) {
 	if a, b := await[*http2.DataFrame](p).StreamID, await[*http2.DataFrame](p).StreamID; a+b != 1+3 {
 		t.Errorf("calls %d and %d were answered", a, b)
 	}
-	<-stopped // though the client keeps its end open
+	ping = await[*http2.PingFrame](p).Data
+	select {
+	case <-stopped:
+		t.Error("it closed before the client had shown that it had the replies")
+	case <-time.After(promptly + promptly/2):
+	}
+	must(t, p.WritePing(true, ping))
+	awaitClose(t, p)
+	<-stopped
 }
 
 func TestShutdownCutsOffAtItsDeadline(t *testing.T) {
@@ -156,7 +166,9 @@ func TestOnlyAnIdleConnectionIsClosed(t *testing.T) {
 	must(t, p.WriteData(1, true, nil))
 	for ended := false; ; {
 		frame, err := p.ReadFrame()
-		switch frame.(type) {
+		switch f := frame.(type) {
+		case *http2.PingFrame:
+			must(t, p.WritePing(true, f.Data))
 		case *http2.MetaHeadersFrame:
 			ended = true
 		case *http2.GoAwayFrame:
@@ -169,6 +181,96 @@ func TestOnlyAnIdleConnectionIsClosed(t *testing.T) {
 				t.Error(err)
 			}
 			return
+		}
+	}
+}
+
+// flood sends messages until its call is over.
+func flood(s *Stream) error {
+	message := messageOf(make([]byte, 1<<20))
+	for {
+		if err := s.Send(message, Pace{Patience: long}); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *testServer) rawAndWide() *peer {
+	p := s.raw(http2.Setting{ID: http2.SettingInitialWindowSize, Val: maxWindow})
+	must(s.t, p.WriteWindowUpdate(0, maxWindow-firstWindow))
+	return p
+}
+
+func TestNoDataFollowsTheClosingOfAWindow(t *testing.T) {
+	s := serve(t, flood)
+	for range 8 {
+		p := s.rawAndWide()
+		for id := uint32(1); id < 9; id += 2 {
+			p.call(id)
+		}
+		await[*http2.DataFrame](p)
+		must(t, p.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize}))
+		await[*http2.SettingsFrame](p)
+		time.Sleep(10 * time.Millisecond)
+		must(t, p.WritePing(false, [8]byte{}))
+		for frame, err := p.ReadFrame(); err != nil || frame.Header().Type != http2.FramePing; frame, err = p.ReadFrame() {
+			if must(t, err); frame.Header().Type == http2.FrameData {
+				t.Fatalf("%v came after the client had closed its windows", frame)
+			}
+		}
+		p.Close()
+	}
+}
+
+func TestNothingFollowsTheTrailer(t *testing.T) {
+	var senders sync.WaitGroup
+	p := serve(t, func(s *Stream) error {
+		begun := make(chan struct{})
+		senders.Go(func() {
+			for pace := (Pace{long, sync.OnceFunc(func() { close(begun) })}); s.Send(nil, pace) == nil; {
+				runtime.Gosched()
+			}
+		})
+		<-begun
+		return nil
+	}).rawAndWide()
+	for id := uint32(1); id < 1000; id += 2 {
+		must(t, p.fields(id, true, callFields...))
+		for ended := false; !ended; {
+			frame, err := p.ReadFrame()
+			must(t, err)
+			if head := frame.Header(); head.StreamID != 0 && head.StreamID != id {
+				t.Fatalf("%v came after its stream's end", head)
+			}
+			f, ok := frame.(*http2.MetaHeadersFrame)
+			ended = ok && f.StreamEnded()
+		}
+	}
+	senders.Wait()
+}
+
+func TestAPingOvertakesWaitingReplies(t *testing.T) {
+	const calls = 400
+	var started sync.WaitGroup
+	started.Add(calls)
+	all := make(chan struct{})
+	p := serve(t, func(s *Stream) error { started.Done(); <-all; return flood(s) }, func(o *Options) { o.Streams = calls }).rawAndWide()
+	must(t, p.Conn.(*net.TCPConn).SetReadBuffer(256<<10))
+	for i := range uint32(calls) {
+		p.call(2*i + 1)
+	}
+	started.Wait()
+	close(all)
+	time.Sleep(200 * time.Millisecond) // for the sockets' buffers to fill
+	must(t, p.WritePing(false, [8]byte{}))
+	time.Sleep(50 * time.Millisecond)
+	for before := 0; ; {
+		frame, err := p.ReadFrame()
+		if must(t, err); frame.Header().Type == http2.FramePing {
+			return
+		}
+		if before += int(frame.Header().Length); before > calls*sharedBatch {
+			t.Fatal("the answer waits behind every reply")
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 	"google.golang.org/grpc"
@@ -86,7 +87,7 @@ type testServer struct {
 }
 
 func serve(t testing.TB, handle func(*Stream) error, changes ...func(*Options)) *testServer {
-	o := Options{Handle: handle, Streams: 100, Header: 64 << 10, HandshakeTimeout: long, IdleTimeout: long, WriteTimeout: long}
+	o := Options{Handle: handle, Log: zap.NewNop(), Streams: 100, Header: 64 << 10, HandshakeTimeout: long, IdleTimeout: long, WriteTimeout: long}
 	for _, change := range changes {
 		change(&o)
 	}

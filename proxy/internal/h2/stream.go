@@ -17,6 +17,9 @@ import (
 	"google.golang.org/grpc/status"
 )
 
+// maxFields bounds what a call holds, since HPACK can repeat a field with one byte. Triton takes fewer still.
+const maxFields = 256
+
 // ErrStalled means that the client did not send, or did not take, the next part of a message in time.
 var ErrStalled = errors.New("the client has stalled")
 
@@ -37,7 +40,7 @@ type Stream struct {
 
 	// These two belong to the connection's streams.
 	credit int64 // what the client has added to the stream's window, less what has been sent
-	room   signal
+	opened signal
 }
 
 // refusal is the answer to a request that is no gRPC call.
@@ -55,6 +58,10 @@ func StreamOf(ctx context.Context) *Stream { return ctx.Value(streamKey{}).(*Str
 func newStream(c *serverConn, f *http2.MetaHeadersFrame) *Stream {
 	s := &Stream{conn: c, id: f.StreamID, fields: f.Fields}
 	s.inbox.window, s.inbox.ended = StreamWindow, f.StreamEnded()
+	tooLarge := f.Truncated || len(f.Fields) > maxFields
+	if tooLarge {
+		s.fields = nil
+	}
 	ctx := context.WithValue(context.Background(), streamKey{}, s)
 	timeout, wellTimed := parseTimeout(s.Field("grpc-timeout"))
 	if timeout < math.MaxInt64 {
@@ -63,8 +70,8 @@ func newStream(c *serverConn, f *http2.MetaHeadersFrame) *Stream {
 		s.ctx, s.cancel = context.WithCancel(ctx)
 	}
 	var err error
-	switch s.metadata, err = metadataOf(f.Fields); {
-	case f.Truncated:
+	switch s.metadata, err = metadataOf(s.fields); {
+	case tooLarge:
 		s.refusal = &refusal{"431", codes.ResourceExhausted, "the call's metadata is too large; shorten it"}
 	case s.Field(":method") != "POST":
 		s.refusal = &refusal{"405", codes.Internal, "this port serves gRPC, whose method is POST"}
@@ -112,7 +119,7 @@ func (s *Stream) serve() {
 	}
 }
 
-// Context ends at the call's deadline, when the client cancels it or leaves, and when it has been ended.
+// Context ends at the call's deadline, when the client cancels it or leaves, and at End.
 func (s *Stream) Context() context.Context { return s.ctx }
 
 // Field returns the first value of one of the request's fields as it came, or "". The name is in lower case.

@@ -11,7 +11,7 @@ import (
 // It calls nothing while it is locked.
 type streams struct {
 	running sync.WaitGroup // handlers, whose streams may have closed
-	room    signal         // the connection's window has opened; whoever takes it passes it on
+	opened  signal         // the connection's window has; whoever takes it calls passOn
 
 	mu           sync.Mutex
 	open         map[uint32]*Stream
@@ -37,7 +37,7 @@ func (s signal) give() {
 }
 
 func (t *streams) init(limit int) {
-	t.room, t.open, t.limit, t.idleSince = newSignal(), map[uint32]*Stream{}, limit, time.Now()
+	t.opened, t.open, t.limit, t.idleSince = newSignal(), map[uint32]*Stream{}, limit, time.Now()
 	t.window, t.streamWindow = firstWindow, firstWindow
 }
 
@@ -118,12 +118,12 @@ func (t *streams) widen(id uint32, n int64) error {
 		if t.window += n; t.window > maxWindow {
 			return errFlowControl
 		}
-		t.room.give()
+		t.opened.give()
 	} else if s := t.open[id]; s != nil {
 		if s.credit += n; t.streamWindow+s.credit > maxWindow {
 			return http2.StreamError{StreamID: id, Code: http2.ErrCodeFlowControl}
 		}
-		s.room.give()
+		s.opened.give()
 	}
 	return nil
 }
@@ -134,27 +134,36 @@ func (t *streams) resize(window int64) {
 	defer t.mu.Unlock()
 	t.streamWindow = window
 	for _, s := range t.open {
-		s.room.give()
+		s.opened.give()
 	}
 }
 
 // reserve takes room for up to n bytes, which must then be sent. If there is none, it returns what to wait for.
-func (t *streams) reserve(s *Stream, n int) (int, signal) {
+func (t *streams) reserve(s *Stream, n int) (taken int, wait signal, open bool) {
+	defer t.passOn()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	own := t.streamWindow + s.credit
-	taken := max(0, min(int64(n), own, t.window))
-	if t.window, s.credit = t.window-taken, s.credit-taken; t.window > 0 {
-		t.room.give()
-	}
-	switch {
-	case taken > 0:
-		return int(taken), nil
+	switch room := min(int64(n), own, t.window); {
+	case t.open[s.id] == nil:
+		return 0, nil, false
+	case room > 0:
+		t.window, s.credit = t.window-room, s.credit-room
+		return int(room), nil, true
 	case own > 0:
-		return 0, t.room
+		return 0, t.opened, true
 	}
-	if s.room == nil {
-		s.room = newSignal()
+	if s.opened == nil {
+		s.opened = newSignal()
 	}
-	return 0, s.room
+	return 0, s.opened, true
+}
+
+// passOn wakes the next stream that waits for the connection's window, if some of that is left.
+func (t *streams) passOn() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.window > 0 {
+		t.opened.give()
+	}
 }

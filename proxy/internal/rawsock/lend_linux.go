@@ -31,9 +31,8 @@ type pipe [2]int
 // and the peer reads from them later. Unless the peer is known to have done so, Disown the buffer before it changes.
 func Lend(w io.Writer, p []byte) error {
 	if s, ok := w.(lender); ok && uintptr(unsafe.Pointer(unsafe.SliceData(p)))%uintptr(os.Getpagesize()) == 0 {
-		n, err := s.lend(p)
-		if p = p[n:]; err != nil || len(p) == 0 {
-			return err
+		if p = p[s.lend(p):]; len(p) == 0 {
+			return nil
 		}
 	}
 	_, err := w.Write(p)
@@ -42,40 +41,37 @@ func Lend(w io.Writer, p []byte) error {
 
 // Disown gives buf new pages, and leaves the old ones as they are to any socket that has them.
 func Disown(buf []byte) {
-	_ = unix.Madvise(buf, unix.MADV_DONTNEED) // fails only if buf is not aligned, and so was never lent
+	_ = unix.Madvise(buf, unix.MADV_DONTNEED) // Berth locks no memory, and lends none that is not aligned
 }
 
 type lender interface {
-	lend(p []byte) (int, error)
+	lend(p []byte) int
 }
 
-// lend stops early, with no error, if it has no pipe or the system refuses to fill one.
-func (s *socket) lend(p []byte) (sent int, err error) {
+// lend returns how much it has sent. If anything fails, a plain write of the rest either works or says why not.
+func (s *socket) lend(p []byte) (sent int) {
 	var via *pipe
 	select {
 	case via = <-pipes:
 		defer func() { pipes <- via }()
 	default:
-		return 0, nil
+		return 0
 	}
 	if via == nil {
-		if via = openPipe(); via == nil {
-			return 0, nil
-		}
+		via = openPipe()
 	}
-	for sent < len(p) {
-		n := via.fill(p[sent:])
-		if n == 0 {
+	for via != nil && sent < len(p) {
+		held := via.fill(p[sent:])
+		if held == 0 {
 			break
 		}
-		if err := via.drain(s.raw, n); err != nil {
+		moved := via.drain(s.raw, held)
+		if sent += moved; moved < held {
 			via.close() // what is left in it must reach no other socket
 			via = nil
-			return sent, err
 		}
-		sent += n
 	}
-	return sent, nil
+	return sent
 }
 
 func openPipe() *pipe {
@@ -104,20 +100,19 @@ func (p *pipe) fill(data []byte) int {
 	return int(n)
 }
 
-// drain moves the n bytes that the pipe holds to a socket.
-func (p *pipe) drain(to syscall.RawConn, n int) error {
-	var t transfer
-	_, err := t.result("splice", to.Write(func(fd uintptr) bool {
-		for n > 0 {
-			moved, _, errno := syscall.RawSyscall6(
-				unix.SYS_SPLICE, uintptr(p[0]), 0, fd, 0, uintptr(n), unix.SPLICE_F_NONBLOCK)
-			if t.errno = errno; errno == 0 {
-				n -= int(moved)
+// drain moves what the pipe holds to a socket, and returns how much of it has gone.
+func (p *pipe) drain(to syscall.RawConn, held int) (moved int) {
+	_ = to.Write(func(fd uintptr) bool { // moved tells of a failure
+		for moved < held {
+			n, _, errno := syscall.RawSyscall6(
+				unix.SYS_SPLICE, uintptr(p[0]), 0, fd, 0, uintptr(held-moved), unix.SPLICE_F_NONBLOCK)
+			if errno == 0 {
+				moved += int(n)
 			} else if errno != syscall.EINTR {
 				return errno != syscall.EAGAIN
 			}
 		}
 		return true
-	}))
-	return err
+	})
+	return moved
 }

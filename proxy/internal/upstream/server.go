@@ -31,21 +31,24 @@ const longRest = time.Minute
 type Server struct {
 	*route.Server
 	Pool   *h1.Pool
-	Infer  *h2.Client                           // for ModelInfer
-	Conn   *Conn                                // for all other calls
+	Conn   *Conn
 	Client inference.GRPCInferenceServiceClient // on Conn
+
+	solo  *h2.Client    // for ModelInfer
+	solos chan struct{} // has a token for each of its calls
 }
 
 func connect(srv *route.Server) *Server {
 	web := connpool.Server{Addr: srv.HTTP, TLS: srv.TLS, MaxRest: h1.SafeRest}
+	rpc := connpool.Server{Addr: srv.GRPC, TLS: srv.TLS, MaxRest: longRest}
 	if onAgent(srv) && srv.SpeaksTriton() {
-		web.MaxRest = longRest // each new connection costs a TLS handshake
+		web.MaxRest, rpc.MaxRest = longRest, agentIdle // each new HTTP connection costs a TLS handshake
 	}
-	rpc, conn := connpool.Server{Addr: srv.GRPC, TLS: srv.TLS, MaxRest: longRest}, &Conn{server: srv}
+	conn := &Conn{server: srv}
 	return &Server{
-		Server: srv, Pool: h1.NewPool(web),
-		Infer: h2.NewClient(rpc, inference.GRPCInferenceService_ModelInfer_FullMethodName),
-		Conn:  conn, Client: inference.NewGRPCInferenceServiceClient(conn),
+		Server: srv, Pool: h1.NewPool(web), Conn: conn, Client: inference.NewGRPCInferenceServiceClient(conn),
+		solo:  h2.NewClient(rpc, inference.GRPCInferenceService_ModelInfer_FullMethodName),
+		solos: make(chan struct{}, maxSolo),
 	}
 }
 
@@ -53,7 +56,7 @@ func onAgent(srv *route.Server) bool { return srv.Managed && !srv.Local }
 
 func (s *Server) close() {
 	s.Pool.Close()
-	s.Infer.Close()
+	s.solo.Close()
 	s.Conn.close()
 }
 
