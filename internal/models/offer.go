@@ -114,15 +114,29 @@ func (l *Library) offer(e *entry, r *revision) {
 	// A release may change an ensemble and its parts, and each alone is broken until the others have come.
 	for _, other := range l.entries {
 		if other.offered != nil && other.offered.Revision == other.Declined && other.offered.Rejection != "" &&
-			related(r, other.offered) {
+			l.related(r, other.offered) {
 			l.reconsider(other)
 			l.publish(other)
 		}
 	}
 }
 
-func related(a, b *revision) bool {
-	return slices.Contains(a.Dependencies(), b.Name) || slices.Contains(b.Dependencies(), a.Name)
+// related reports whether one of two models calls the other, or a third calls both.
+func (l *Library) related(a, b *revision) bool {
+	calls := func(caller, callee *revision) bool { return slices.Contains(caller.Dependencies(), callee.Name) }
+	for _, user := range l.entries {
+		if user.offered != nil && calls(user.offered, a) && calls(user.offered, b) {
+			return true
+		}
+	}
+	return calls(a, b) || calls(b, a)
+}
+
+func (l *Library) offeredModel(name string) *repository.Model {
+	if e := l.entries[name]; e != nil && e.offered != nil {
+		return &e.offered.Model
+	}
+	return nil
 }
 
 // reconsider gives a model's candidate a new chance, unless it is plain that it would break an ensemble.
@@ -136,10 +150,10 @@ func (l *Library) reconsider(e *entry) {
 		return
 	}
 	for _, user := range l.entries {
-		if user.offered == nil || repository.Mismatch(&user.offered.Model, &accepted.Model) != nil {
+		if user.offered == nil || repository.Mismatch(&user.offered.Model, &accepted.Model, l.offeredModel) != nil {
 			continue
 		}
-		if err := repository.Mismatch(&user.offered.Model, &r.Model); err != nil {
+		if err := repository.Mismatch(&user.offered.Model, &r.Model, l.offeredModel); err != nil {
 			l.decline(e, r, fmt.Sprintf("it would break the ensemble %s, since %v; change both, or neither", user.name,
 				err))
 			return

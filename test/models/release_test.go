@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -234,14 +235,60 @@ func TestAReleaseThatBreaksAnEnsembleIsRejected(t *testing.T) {
 
 	s.repo.Write("model/config.pbtxt", strings.Replace(config, `"INPUT"`, `"RENAMED"`, 1))
 	s.AwaitEvent(api.EventFailure, "model", `would break the ensemble whole, since it has no input "INPUT"`)
-	stops[1]()
-
-	// Only Triton compares shapes.
 	s.repo.Write("model/config.pbtxt", strings.Replace(config, "dims: -1", "dims: [-1, 2]", 1))
+	s.AwaitEvent(api.EventFailure, "model", `its input "INPUT" has the shape [-1 2], not [-1]`)
+	stops[0]()
+	stops[1]()
+}
+
+// declaring is a model whose tensors are not in its config.
+const declaring = `
+class TritonPythonModel:
+    @staticmethod
+    def auto_complete_config(config):
+        config.add_input({"name": "INPUT", "data_type": "TYPE_INT64", "dims": [-1, 2]})
+        config.add_output({"name": "OUTPUT", "data_type": "TYPE_INT64", "dims": [-1]})
+        return config
+
+    def execute(self, requests):
+        return []
+`
+
+func TestAMismatchThatOnlyTritonSeesIsRejectedToo(t *testing.T) {
+	rig.Long(t)
+	whole := rig.Ensemble("whole", model)
+	s := newSite(t, model, whole).start("")
+	s.MustInfer(whole)
+	s.repo.Write("model/1/model.py", declaring)
+	s.repo.Write("model/config.pbtxt", `backend: "python"`)
 	s.AwaitEvent(api.EventFailure, "model", "it breaks the ensemble whole")
 	s.MustInfer(whole)
-	stops[0]()
 	s.MustInfer(model)
+}
+
+func TestTwoStepsCanChangeTheTensorBetweenThem(t *testing.T) {
+	rig.Long(t)
+	first, second := rig.Model{Name: "first"}, rig.Model{Name: "second"}
+	whole := rig.Ensemble("whole", first, second)
+	s := newSite(t, first, second, whole)
+	const input, output = 0, 1 // in the order of a config
+	width := func(name string, nth int, dims string) {
+		config := rig.ReadFile(t, s.repo.Dir, name, "config.pbtxt")
+		at := regexp.MustCompile(`dims: -?\d+`).FindAllStringIndex(config, -1)[nth]
+		s.repo.Write(name+"/config.pbtxt", config[:at[0]]+"dims: "+dims+config[at[1]:])
+	}
+	width("first", output, "7")
+	width("second", input, "7")
+	s.start("")
+	s.Load("whole", "")
+
+	width("first", output, "3")
+	s.AwaitEvent(api.EventFailure, "first", `its output "OUTPUT" has the shape [3], not [7]`)
+	width("second", input, "3")
+	rig.Eventually(t, "both steps to serve their new revisions", func() bool {
+		_, err := s.Infer(whole)
+		return err == nil
+	})
 }
 
 // Its first load runs beside its copy, and reads the original.

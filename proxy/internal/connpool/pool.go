@@ -78,7 +78,7 @@ func (p *Pool[C]) Get(ctx context.Context) (C, error) {
 		if err != nil {
 			return c, err
 		} else if !found {
-			return p.dial(ctx)
+			return p.Dial(ctx)
 		}
 		if rest := time.Since(c.Base().Answered); rest < trustFor || rest < p.server.MaxRest && c.Usable() {
 			return c, nil
@@ -101,7 +101,8 @@ func (p *Pool[C]) takeIdle() (c C, found bool, err error) {
 	return c, n > 0, nil
 }
 
-func (p *Pool[C]) dial(ctx context.Context) (c C, err error) {
+// Dial is Get for a connection that is new.
+func (p *Pool[C]) Dial(ctx context.Context) (c C, err error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	conn, err := dial(ctx, p.server, p.protocol)

@@ -37,8 +37,8 @@ type Reply struct {
 // Call sends a message, and returns an error only if it has no answer. If the server
 // cannot have run the call, that wraps connpool.ErrNotSent. The end of ctx cancels the call.
 func (cl *Client) Call(ctx context.Context, md metadata.MD, message mem.BufferSlice) (Reply, error) {
-	for first := true; ; first = false {
-		c, err := cl.conns.Get(ctx)
+	for get := cl.conns.Get; ; get = cl.conns.Dial {
+		c, err := get(ctx)
 		if err != nil {
 			return Reply{}, fmt.Errorf("%w: %w", connpool.ErrNotSent, err)
 		}
@@ -47,7 +47,7 @@ func (cl *Client) Call(ctx context.Context, md metadata.MD, message mem.BufferSl
 		switch {
 		case err == nil || mayHaveRun:
 			return reply, err
-		case !first || !reused || ctx.Err() != nil:
+		case !reused || ctx.Err() != nil:
 			return Reply{}, fmt.Errorf("%w: %w", connpool.ErrNotSent, err)
 		}
 		// A server may end an old connection, and still take new ones.

@@ -79,7 +79,7 @@ func (c *clientCall) receive(frame http2.Frame) error {
 
 // receiveFields takes the reply's header, its trailer, or an error's fields that are both.
 func (c *clientCall) receiveFields(f *http2.MetaHeadersFrame) error {
-	if code := f.PseudoValue("status"); !c.begun && code != "200" {
+	if code := f.PseudoValue("status"); !c.begun && !isGRPC(valueOf(f.Fields, "content-type")) {
 		text := fmt.Sprintf("the server's address answered with HTTP status %.10q, and not in gRPC", code)
 		return c.turnedDown(cmp.Or(codeOfStatus[code], codes.Unknown), text)
 	}

@@ -133,7 +133,7 @@ func script(t testing.TB, steps ...func(p *peer, id uint32) error) *Client {
 }
 
 func (p *peer) answer(id uint32, data []byte, trailer ...string) error {
-	return cmp.Or(p.fields(id, false, ":status", "200"), p.WriteDataPadded(id, false, data, []byte{0}), p.fields(id, true, trailer...))
+	return cmp.Or(p.fields(id, false, ":status", "200", "content-type", contentType), p.WriteDataPadded(id, false, data, []byte{0}), p.fields(id, true, trailer...))
 }
 
 func answerWell(p *peer, id uint32) error {
@@ -152,7 +152,7 @@ func TestOnlyACallThatCannotHaveRunIsNotSent(t *testing.T) {
 		"passed over": {func(p *peer, _ uint32) error { return p.WriteGoAway(0, http2.ErrCodeNo, nil) }, true},
 		"reset":       {func(p *peer, id uint32) error { return p.WriteRSTStream(id, http2.ErrCodeCancel) }, false},
 		"refused late": {func(p *peer, id uint32) error {
-			return cmp.Or(p.fields(id, false, ":status", "200"), p.WriteRSTStream(id, http2.ErrCodeRefusedStream))
+			return cmp.Or(p.fields(id, false, ":status", "200", "content-type", contentType), p.WriteRSTStream(id, http2.ErrCodeRefusedStream))
 		}, false},
 		"hung up on":       {func(*peer, uint32) error { return io.EOF }, false},
 		"not gRPC":         {func(p *peer, id uint32) error { return p.fields(id, true, ":status", "502") }, false},
@@ -179,6 +179,9 @@ func TestOnlyACallThatCannotHaveRunIsNotSent(t *testing.T) {
 
 func TestARefusalInTermsOfHTTPIsAnAnswer(t *testing.T) {
 	for code, step := range map[codes.Code]func(*peer, uint32) error{
+		codes.NotFound: func(p *peer, id uint32) error {
+			return p.fields(id, true, ":status", "503", "content-type", contentType, "grpc-status", "5", "grpc-message", "the server's own")
+		},
 		codes.PermissionDenied: func(p *peer, id uint32) error { return p.fields(id, false, ":status", "403") },
 		codes.Unknown:          func(p *peer, id uint32) error { return p.fields(id, true, ":status", "413") },
 		codes.Internal:         func(p *peer, id uint32) error { return p.WriteRSTStream(id, http2.ErrCodeInternal) },

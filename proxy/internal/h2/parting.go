@@ -12,7 +12,7 @@ import (
 const (
 	// promptly is how long a client has to answer the warning, or to finish its handshake once the server stops.
 	promptly = time.Second
-	// catchUp is how long it has to read the last replies, which may all be in the sockets' buffers.
+	// catchUp is how long it has to read its last reply, which may all be in the sockets' buffers.
 	catchUp = 5 * time.Second
 )
 
@@ -93,18 +93,20 @@ func (p *parting) warn() {
 }
 
 func (p *parting) confirm() {
+	var idle time.Duration
 	p.conn.control(func(o *output) {
 		if p.advance(warned) {
 			o.goAway(p.conn.streams.refuseMore(), http2.ErrCodeNo)
-			if p.conn.streams.idleFor() > 0 {
-				p.leave(o)
-			}
+			idle = p.conn.streams.idleFor()
 		}
 	})
+	if idle > 0 {
+		p.leave(max(catchUp-idle, promptly))
+	}
 }
 
 // leave follows the last reply. To close at once could reset the connection, and lose the reply's end.
-func (p *parting) leave(o *output) {
-	o.ping(0, lastPing)
-	p.conn.readWithin(catchUp)
+func (p *parting) leave(patience time.Duration) {
+	p.conn.control(func(o *output) { o.ping(0, lastPing) })
+	p.conn.readWithin(patience)
 }

@@ -153,6 +153,6 @@ func (c *serverConn) startHandler() {
 func (c *serverConn) handlerReturned() {
 	<-c.permits
 	if c.streams.finish() {
-		c.control(c.parting.leave)
+		c.parting.leave(catchUp)
 	}
 }

@@ -20,7 +20,8 @@ import (
 // more share one, since a server may be allowed as few as 1,024 open files.
 const maxSolo = 64
 
-// Infer calls ModelInfer. Its results are as for h2.Client's Call.
+// Infer calls ModelInfer, and returns an error only if it has no answer.
+// That wraps connpool.ErrNotSent if the server is known not to have run the call.
 func (s *Server) Infer(ctx context.Context, md metadata.MD, request *wire.Frame) (h2.Reply, error) {
 	select {
 	case s.solos <- struct{}{}:
