@@ -47,11 +47,12 @@ func (c *serverConn) handle(frame http2.Frame) error {
 			return c.applySettings(f)
 		}
 	case *http2.PingFrame:
-		if !f.IsAck() {
+		switch {
+		case !f.IsAck():
 			c.control(func(o *output) { o.ping(http2.FlagPingAck, f.Data) })
-		} else if f.Data == warningPing {
+		case f.Data == warningPing:
 			c.parting.confirm()
-		} else if f.Data == lastPing {
+		case f.Data == lastPing:
 			return io.EOF
 		}
 	case *http2.PushPromiseFrame:
