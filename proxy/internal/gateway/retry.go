@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/berth-gateway/berth/internal/route"
+	"github.com/berth-gateway/berth/proxy/internal/connpool"
 	"github.com/berth-gateway/berth/proxy/internal/refusal"
 )
 
@@ -36,6 +37,14 @@ type Failure struct {
 }
 
 func (f *Failure) Error() string { return f.Err.Error() }
+
+// Unanswered returns the failure of an attempt whose connection gave err in place of an answer.
+func Unanswered(err error) *Failure {
+	if errors.Is(err, connpool.ErrNotSent) {
+		return &Failure{Stage: NotSent, Err: err}
+	}
+	return &Failure{Stage: Sent, Err: err}
+}
 
 // Forward sends a routed request to a replica, and again if that is safe. An error
 // is either a refusal or one that Send gave, and the client has yet to be told.

@@ -13,7 +13,6 @@ import (
 	"github.com/berth-gateway/berth/internal/route"
 	"github.com/berth-gateway/berth/proxy/internal/alias"
 	"github.com/berth-gateway/berth/proxy/internal/auth"
-	"github.com/berth-gateway/berth/proxy/internal/connpool"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
 	"github.com/berth-gateway/berth/proxy/internal/h2"
 	"github.com/berth-gateway/berth/proxy/internal/metrics"
@@ -187,10 +186,8 @@ func (in *single) Send(ctx context.Context, _ *route.Lease, server *upstream.Ser
 	switch st := reply.Status; {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, connpool.ErrNotSent):
-		return &gateway.Failure{Stage: gateway.NotSent, Err: err}
 	case err != nil:
-		return &gateway.Failure{Stage: gateway.Sent, Err: err}
+		return gateway.Unanswered(err)
 	case st != nil:
 		internal := st.Code() == codes.Internal
 		return &gateway.Failure{

@@ -1,39 +1,14 @@
 package h2
 
 import (
-	"math/bits"
-	"sync"
-
 	"google.golang.org/grpc/mem"
+
+	"github.com/berth-gateway/berth/proxy/internal/bufpool"
 )
 
-// Buffers come in the powers of two between these. gRPC's package mem gives no smaller one back.
-const (
-	minClass = 11
-	maxClass = 18
+const socketBuffer = 256 << 10
 
-	socketBuffer = 1 << maxClass
-)
-
-// bufferPool is a mem.BufferPool. Unlike gRPC's own, it does not clear a buffer.
-type bufferPool [maxClass - minClass + 1]sync.Pool
-
-var buffers = new(bufferPool)
-
-func classOf(size int) int { return max(minClass, bits.Len(uint(size-1))) }
-
-// Get returns a buffer of at least size bytes.
-func (p *bufferPool) Get(size int) *[]byte {
-	class := classOf(size)
-	buf, ok := p[class-minClass].Get().(*[]byte)
-	if !ok {
-		return new(make([]byte, 1<<class))
-	}
-	*buf = (*buf)[:cap(*buf)]
-	return buf
-}
-
-func (p *bufferPool) Put(buf *[]byte) { p[classOf(cap(*buf))-minClass].Put(buf) }
+var buffers = new(bufpool.Pool)
 
 // queue is the bytes that have come on a stream. Small frames share a buffer,
 // so that its memory follows their bytes and not their number.

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 
+	"golang.org/x/net/http/httpguts"
 	"golang.org/x/net/http2/hpack"
 	"google.golang.org/grpc/metadata"
 )
@@ -56,14 +57,12 @@ func (o *output) metadata(md metadata.MD) {
 			if strings.HasSuffix(key, binarySuffix) {
 				value = base64.RawStdEncoding.EncodeToString([]byte(value))
 			}
-			if !strings.ContainsFunc(value, isControl) {
+			if httpguts.ValidHeaderFieldValue(value) {
 				o.field(key, value)
 			}
 		}
 	}
 }
-
-func isControl(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }
 
 // escape returns a status's text as grpc-message has it.
 func escape(text string) string {

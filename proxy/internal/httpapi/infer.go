@@ -13,7 +13,6 @@ import (
 
 	"github.com/berth-gateway/berth/internal/route"
 	"github.com/berth-gateway/berth/proxy/internal/auth"
-	"github.com/berth-gateway/berth/proxy/internal/connpool"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
 	"github.com/berth-gateway/berth/proxy/internal/h1"
 	"github.com/berth-gateway/berth/proxy/internal/metrics"
@@ -173,11 +172,8 @@ func (in *inference) Send(ctx context.Context, _ *route.Lease, server *upstream.
 		req.Target = upstream.ModelPath(call.Model, call.Version) + "/" + in.action
 	}
 	resp, err := server.Pool.Do(ctx, &req)
-	switch {
-	case errors.Is(err, connpool.ErrNotSent):
-		return &gateway.Failure{Stage: gateway.NotSent, Err: err}
-	case err != nil:
-		return &gateway.Failure{Stage: gateway.Sent, Err: err}
+	if err != nil {
+		return gateway.Unanswered(err)
 	}
 	defer resp.Close()
 	if in.call.ServerDone(resp.Status == http.StatusOK); ctx.Err() != nil {

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth-gateway/berth/proxy/internal/connpool"
 	"github.com/berth-gateway/berth/proxy/internal/gateway"
 	"github.com/berth-gateway/berth/proxy/internal/h1"
 	"github.com/berth-gateway/berth/proxy/internal/spool"
@@ -35,11 +34,8 @@ func (r *Request) forward(ctx context.Context, server *upstream.Server) error {
 		return err
 	}
 	resp, err := server.Pool.Do(ctx, req)
-	switch {
-	case errors.Is(err, connpool.ErrNotSent):
-		return &gateway.Failure{Stage: gateway.NotSent, Err: err}
-	case err != nil:
-		return &gateway.Failure{Stage: gateway.Sent, Err: err}
+	if err != nil {
+		return gateway.Unanswered(err)
 	}
 	defer resp.Close()
 	switch {

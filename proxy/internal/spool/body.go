@@ -70,7 +70,7 @@ func (s *Spool) firstSize(length int64) int64 {
 	switch {
 	case length < 0:
 		return smallStart
-	case length > 1<<maxClass || s.memory.Load()+length <= s.maxMemory()/4:
+	case length > maxBuffer || s.memory.Load()+length <= s.maxMemory()/4:
 		return length
 	}
 	return min(length, smallStart)

@@ -5,16 +5,15 @@ package spool
 
 import (
 	"errors"
-	"math/bits"
-	"sync"
 	"sync/atomic"
 
 	"github.com/berth-gateway/berth/internal/fair"
+	"github.com/berth-gateway/berth/proxy/internal/bufpool"
 )
 
 const (
-	minClass = 12 // the smallest buffer is 4 KiB
-	maxClass = 23 // a body over 8 MiB goes to disk
+	minBuffer = 4 << 10
+	maxBuffer = bufpool.Largest // a larger body goes to disk
 
 	// maxMemory bounds the buffers of all bodies together, as does the budget.
 	// Past it even small bodies go to disk.
@@ -55,7 +54,7 @@ type shared struct {
 	budget  int64
 	held    fair.Budget
 	memory  atomic.Int64
-	buffers [maxClass - minClass + 1]sync.Pool
+	buffers bufpool.Pool
 }
 
 // New returns a spool that holds at most budget bytes. Its files are in the system's temporary folder.
@@ -110,26 +109,17 @@ func (s *Spool) Release(n int64) { s.account.Add(-n) }
 
 // Buffer returns a pooled buffer of at least n bytes, which must not pass
 // 8 MiB. Give it back with Recycle.
-func (s *Spool) Buffer(n int) *[]byte {
-	class := classOf(n)
-	if buf, ok := s.buffers[class-minClass].Get().(*[]byte); ok {
-		return buf
-	}
-	buf := make([]byte, 1<<class)
-	return &buf
-}
+func (s *Spool) Buffer(n int) *[]byte { return s.buffers.Get(max(n, minBuffer)) }
 
 // Recycle gives back a buffer that came from Buffer.
-func (s *Spool) Recycle(buf *[]byte) {
-	s.buffers[classOf(len(*buf))-minClass].Put(buf)
-}
+func (s *Spool) Recycle(buf *[]byte) { s.buffers.Put(buf) }
 
 // memoryFor returns a buffer for a body of n bytes, or nil if the body belongs on disk.
 func (s *Spool) memoryFor(n int64) *[]byte {
-	if n > 1<<maxClass {
+	if n > maxBuffer {
 		return nil
 	}
-	size := int64(1) << classOf(int(n))
+	size := int64(bufpool.SizeFor(max(int(n), minBuffer)))
 	if s.memory.Add(size) > s.maxMemory() {
 		s.memory.Add(-size)
 		return nil
@@ -142,8 +132,4 @@ func (s *Spool) maxMemory() int64 { return min(maxMemory, s.budget) }
 func (s *Spool) freeMemory(buf *[]byte) {
 	s.memory.Add(-int64(len(*buf)))
 	s.Recycle(buf)
-}
-
-func classOf(n int) int {
-	return max(minClass, bits.Len(uint(max(n, 1)-1)))
 }

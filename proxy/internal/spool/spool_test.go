@@ -14,7 +14,7 @@ func TestBodiesOfEverySizeComeBackWhole(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
 	s := New(1 << 30)
-	for _, size := range []int{0, 1, 32 << 10, 32<<10 + 1, 1 << maxClass, 1<<maxClass + 1} {
+	for _, size := range []int{0, 1, 32 << 10, 32<<10 + 1, maxBuffer, maxBuffer + 1} {
 		data := make([]byte, size)
 		_, _ = rand.Read(data)
 		for _, length := range []int64{int64(size), -1} {
@@ -71,13 +71,13 @@ func TestStalledUploadsLeaveMemoryForOthers(t *testing.T) {
 	for range 200 {
 		r, w := io.Pipe()
 		defer w.Close()
-		uploads.Go(func() { _, _ = s.Read(r, 1<<maxClass, 1<<maxClass) })
+		uploads.Go(func() { _, _ = s.Read(r, maxBuffer, maxBuffer) })
 		_, _ = w.Write([]byte("{")) // returns once the body has its buffer
 	}
-	for _, size := range []int{0, 100, smallStart + 1, 600_000, 1 << maxClass} {
+	for _, size := range []int{0, 100, smallStart + 1, 600_000, maxBuffer} {
 		data := make([]byte, size)
 		_, _ = rand.Read(data)
-		body, err := s.Read(bytes.NewReader(data), int64(size), 1<<maxClass)
+		body, err := s.Read(bytes.NewReader(data), int64(size), maxBuffer)
 		if err != nil {
 			t.Fatal(err)
 		}
